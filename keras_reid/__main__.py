@@ -1,0 +1,3 @@
+from keras_reid.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,142 @@
+"""Each command: its settings, the function that it calls and how the result is printed.
+
+Settings are checked before the function is looked up, because that imports TensorFlow.
+"""
+
+import json
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+import keras_reid
+from keras_reid.cli import printing
+from keras_reid.errors import raise_all
+from keras_reid.settings import commands as schemas
+from keras_reid.settings.parse import Values, check
+from keras_reid.settings.schema import Group, Train
+
+
+class Command(NamedTuple):
+    summary: str
+    schema: type[BaseModel]
+    run: Callable[[Values], None]
+
+    def __call__(self, values: Values) -> None:
+        check(self.schema, values)
+        self.run(values)
+
+
+def _train(values: Values) -> None:
+    from keras_reid.workflows.run import Run
+
+    run = Run.named_by(values)
+    run.settings_for(values)
+    keras_reid.train(**values)
+    if _leave_cluster():
+        printing.print_metrics(json.loads((run.folder / "metrics.json").read_text(encoding="utf-8")))
+        print(f"The model and report.html are in {run.folder}")
+
+
+def _embed(values: Values) -> None:
+    path = keras_reid.embed(**values)
+    if _leave_cluster():
+        print(path)
+
+
+def _leave_cluster() -> bool:
+    """Wait for the other workers, if any, and return whether this one prints the results."""
+    from keras_reid.training.cluster import cluster
+
+    cluster().finish()
+    return cluster().is_chief
+
+
+def _inspect(values: Values) -> None:
+    from keras_reid.workflows.inspect import inspect
+
+    inspection = inspect(**values)
+    printing.print_table(inspection.dataset.name, inspection.counts)
+    findings = inspection.findings
+    for warning in findings.warnings:
+        print(f"Warning: {warning}")
+    raise_all(inspection.dataset.name, findings.errors)
+    print("Every image can be read.")
+
+
+def _zoo(_: Values) -> None:
+    from keras_reid.zoo.card import preset_names, read_card
+
+    printing.print_zoo({name: read_card(name) for name in preset_names()})
+
+
+def _pipeline(values: Values) -> None:
+    from keras_reid.pipeline.runner import run
+
+    for outcome in run(values):
+        print(outcome, flush=True)
+
+
+def _lineage(values: Values) -> None:
+    from keras_reid.pipeline.lineage import lineage_of
+
+    printing.print_yaml(lineage_of(check(schemas.Served, values)))
+
+
+def _rollback(values: Values) -> None:
+    from keras_reid.serving.versions import roll_back
+
+    print(f"Now serving {roll_back(check(schemas.Served, values))}")
+
+
+COMMANDS = {
+    "train": Command("Train a model, fit its metric and test it", Train, _train),
+    "evaluate": Command(
+        "Test a run or preset, and write its report",
+        schemas.Evaluate,
+        lambda values: printing.print_metrics(keras_reid.evaluate(**values)),
+    ),
+    "repeat": Command(
+        "Train and test on several splits",
+        schemas.Repeat,
+        lambda values: printing.print_summary(keras_reid.repeat(**values)),
+    ),
+    "export": Command(
+        "Write a SavedModel, ONNX or OpenVINO files, or a preset",
+        schemas.Export,
+        lambda values: print(keras_reid.export(**values)),
+    ),
+    "embed": Command("Write embeddings to an .npz file", schemas.Embed, _embed),
+    "index": Command(
+        "Add tracklets to a gallery",
+        schemas.Index,
+        lambda values: print(f"Added {keras_reid.index(**values)} entries to {values['gallery']}"),
+    ),
+    "search": Command(
+        "Find people in a gallery",
+        schemas.Search,
+        lambda values: printing.print_results(keras_reid.search(**values), values.get("format", "table")),
+    ),
+    "delete": Command(
+        "Erase a person, or old entries, from a gallery",
+        schemas.Delete,
+        lambda values: printing.print_deletion(*keras_reid.delete(**values)),
+    ),
+    "reindex": Command(
+        "Move a gallery to another model",
+        schemas.Reindex,
+        lambda values: print(f"Embedded {keras_reid.reindex(**values)} entries again"),
+    ),
+    "link": Command(
+        "Give a tracker's tracks global ids",
+        schemas.Link,
+        lambda values: print(keras_reid.link(**values)),
+    ),
+    "inspect": Command("Count a dataset, and find what would spoil a run", schemas.Inspect, _inspect),
+    "zoo": Command("List the presets", Group, _zoo),
+    "pipeline": Command(
+        "Retrain what changed, and push the model if it is better", schemas.Pipeline, _pipeline
+    ),
+    "lineage": Command("Show the data and settings behind a served version", schemas.Served, _lineage),
+    "rollback": Command("Withdraw the served version", schemas.Served, _rollback),
+}

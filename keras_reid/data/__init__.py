@@ -1,0 +1,1 @@
+"""Tracklets, and the layouts that they are read from."""

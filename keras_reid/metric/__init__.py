@@ -1,0 +1,1 @@
+"""Metric learning and calibration, and the layers that apply them."""

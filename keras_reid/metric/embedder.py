@@ -1,0 +1,40 @@
+"""From pooled descriptors to one embedding."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_reid.data.records import group
+from keras_reid.features.describer import sub_models, tap_of
+from keras_reid.files import Arrays
+from keras_reid.metric.layers import IDBTCA, XQDA
+from keras_reid.networks.heads import unit_length
+
+
+class Embedder(keras.layers.Layer):
+    """Applies each sub-model's metric and joins the results, so that their distances add.
+
+    `weights` are named `sub_model/weight`; a sub-model with none is compared as it is.
+    `gains` scale each tap's share of the embedding.
+    """
+
+    def __init__(self, weights: Arrays, gains: dict[str, float], parts: str, normalise: bool) -> None:
+        super().__init__(name="embedder", dtype="float32")
+        self.gains, self.parts, self.normalise = gains, parts, normalise
+        self.maps = {}
+        for name, keys in group(weights, lambda key: key.partition("/")[0]).items():
+            own = {key.partition("/")[2]: weights[key] for key in keys}
+            self.maps[name] = (IDBTCA(name=name) if "landmarks" in own else XQDA(name=name)).load(own)
+        self.built = True
+
+    def blocks(self, pooled: dict[str, Any]) -> dict[str, Any]:
+        vectors = sub_models(pooled, self.parts)
+        return {name: self.maps[name](x) if name in self.maps else x for name, x in vectors.items()}
+
+    def call(self, pooled: dict[str, Any]) -> Any:
+        blocks, shares = self.blocks(pooled), []
+        for tap, names in group(blocks, tap_of).items():
+            share = ops.concatenate([blocks[name] for name in names], 1)
+            shares.append(self.gains[tap] * (unit_length(share) if self.normalise else share))
+        return ops.concatenate(shares, 1)

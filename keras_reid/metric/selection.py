@@ -1,0 +1,74 @@
+"""Choosing each tap's metric, and the taps' weights, on validation people."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from keras_reid.errors import InputError
+from keras_reid.metric.solvers import MU, RIDGE, Choice
+from keras_reid.ranking.figures import Labels, separation
+from keras_reid.settings.schema import Metric
+
+RIDGES = (RIDGE, RIDGE / 3, RIDGE * 3)
+MUS = (MU, MU / 10, MU * 10)
+WEIGHT_STEPS = (1.0, 0.5, 2.0, 0.2)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What was chosen for each tap."""
+
+    choices: dict[str, Choice]
+    shares: dict[str, float]  # of the distance; they sum to 1
+
+
+def candidates(metric: Metric, people: int) -> list[Choice]:
+    """Return the choices to try. The first is the default, used where validation cannot tell."""
+    ridges = (metric.ridge,) if metric.ridge else RIDGES
+    if metric.method == "euclidean":
+        return [Choice("euclidean")]
+    if metric.method == "kissme":
+        return [
+            Choice("kissme", metric.ridge or RIDGE / 100, size=max(people // share, 2))
+            for share in (5, 10, 3)
+        ]
+    plain = [Choice("xqda", ridge) for ridge in ridges] if metric.method in ("xqda", "auto") else []
+    if metric.method == "xqda":
+        return plain
+    method = "tca" if metric.method == "tca" else "idbtca"
+    grid = product(("rbf", "linear"), MUS, (people, max(people // 2, 2), 2 * people), ridges)
+    return plain + [Choice(method, ridge, kernel, mu, size) for kernel, mu, size, ridge in grid]
+
+
+def grown(choice: Choice, factor: float) -> Choice:
+    """Return the choice for `factor` times as many people."""
+    return replace(choice, size=round(choice.size * factor))
+
+
+def best(scores: Sequence[np.ndarray]) -> int:
+    """Return the best candidate's position, given each one's scores by person.
+
+    A candidate must lead the first by a standard error, since a few dozen people rank near-ties at random.
+    """
+    leads = [score - scores[0] for score in scores]
+    return int(np.argmax([lead.mean() - lead.std() / np.sqrt(len(lead)) for lead in leads]))
+
+
+def choose_shares(distances: dict[str, np.ndarray], labels: Labels) -> dict[str, float]:
+    """Return each tap's share of the distance, moving one at a time from equal shares."""
+    weights = dict.fromkeys(distances, 1.0)
+    for tap in distances if len(distances) > 1 else ():
+        trials = [weights | {tap: step} for step in WEIGHT_STEPS]
+        fused = (np.sum([trial[name] * distances[name] for name in trial], axis=0) for trial in trials)
+        weights = trials[best([separation(matrix, labels) for matrix in fused])]
+    return {tap: weight / sum(weights.values()) for tap, weight in weights.items()}
+
+
+def rank_limit(metric: Metric, sub_models: int) -> int:
+    if 0 < metric.size < sub_models:
+        raise InputError(
+            f"metric.size={metric.size} is less than one value for each of {sub_models} sub-models."
+        )
+    return metric.size // sub_models

@@ -1,0 +1,1 @@
+"""Backbones, residual units and part heads."""

@@ -1,0 +1,1 @@
+"""TFX-style components and their runners."""

@@ -1,0 +1,1 @@
+"""Ranking figures: arrays in, numbers out."""

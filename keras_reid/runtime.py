@@ -1,0 +1,50 @@
+"""Starting TensorFlow quietly, and choosing the precision for this processor."""
+
+import functools
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Discard standard error, including what C++ code writes to it."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "w") as sink:
+            os.dup2(sink.fileno(), 2)
+            yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+@functools.cache
+def start() -> None:
+    """Import TensorFlow with oneDNN on and without its start-up messages."""
+    os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    with muted():
+        import tensorflow as tf
+
+        tf.config.list_physical_devices()
+    tf.get_logger().setLevel(logging.ERROR)
+    logging.getLogger("absl").setLevel(logging.ERROR)
+
+
+def dtype_policy(precision: str) -> str:
+    """Return the Keras policy for `auto`, `float32` or `bfloat16`."""
+    if precision == "auto":
+        import tensorflow as tf
+
+        # Emulated bfloat16 is far slower than float32.
+        cpuinfo = Path("/proc/cpuinfo")
+        native = cpuinfo.exists() and "avx512_bf16" in cpuinfo.read_text()
+        precision = "bfloat16" if native and not tf.config.list_physical_devices("GPU") else "float32"
+    return {"float32": "float32", "bfloat16": "mixed_bfloat16"}[precision]

@@ -1,0 +1,1 @@
+"""Galleries, queries and linking of tracks."""

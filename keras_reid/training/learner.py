@@ -1,0 +1,98 @@
+"""One stage's network, heads and optimiser, and its training step."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from keras_reid.files import Arrays
+from keras_reid.networks.catalogue import CATALOGUE
+from keras_reid.networks.heads import HEAD_KINDS
+from keras_reid.networks.network import build_network
+from keras_reid.networks.weights import arrays_of, assign, has_units
+from keras_reid.runtime import dtype_policy
+from keras_reid.settings.schema import Train
+from keras_reid.training.losses import identity_loss, triplet_loss
+from keras_reid.training.schedule import optimiser_for, trained_in
+
+OPTIMISER = "optimiser/"
+
+
+class Learner:
+    """Stage 1 takes cached stripes of shape `stripes`; later stages take images."""
+
+    def __init__(
+        self,
+        settings: Train,
+        stage: int,
+        weights: Arrays,
+        people: int,
+        strategy: Any,
+        stripes: tuple[int, ...] = (),
+    ) -> None:
+        self.settings, self.stage, self.strategy = settings, stage, strategy
+        network, training = settings.network, settings.training
+        self.tap = CATALOGUE[network.backbone].taps[-1]
+        with strategy.scope():
+            self.heads = HEAD_KINDS[network.head](people, settings.seed)
+            layers = [self.heads]
+            if stage > 1:
+                units = has_units(weights) or training.method == "residual"
+                self.network = build_network(
+                    network, [self.tap], units, dtype_policy(settings.precision), settings.seed
+                )
+                layers += self.network.layers
+                stripes = self.network.output[self.tap].shape
+            self.heads.build(stripes)
+            assign((v for layer in layers for v in layer.weights if v.path in weights), weights)
+            for layer in layers:
+                layer.trainable = trained_in(stage, training.method)(f"{layer.name}/")
+            self.changing = [v for layer in layers if layer.trainable for v in layer.weights]
+            self.trainable = [v for v in self.changing if v.trainable]
+            self.optimiser = optimiser_for(training, stage)
+            self.optimiser.build(self.trainable)
+        # A traced step would not notice a later change of `trainable`, so each stage traces its own.
+        self.step = tf.function(self._step, autograph=False)
+
+    def _step(self, batch: Any, step: Any) -> Any:
+        losses = self.strategy.run(self._replica_step, (*batch, step))
+        return self.strategy.reduce("MEAN", losses, axis=None)
+
+    def _replica_step(self, inputs: Any, people: Any, step: Any) -> Any:
+        replicas = tf.distribute.get_replica_context()
+        count = replicas.num_replicas_in_sync
+        with tf.GradientTape() as tape:
+            stripes = inputs if self.stage == 1 else self.network(inputs, training=True)[self.tap]
+            if count > 1:  # Dropout, batch statistics and mining must see the whole batch.
+                shape = (stripes.shape[0] * count, *stripes.shape[1:])
+                stripes, people = (
+                    tf.ensure_shape(replicas.all_gather(stripes, 0), shape),
+                    replicas.all_gather(people, 0),
+                )
+            loss = self._loss(stripes, people, step)
+            share = loss / count
+        self.optimiser.apply(tape.gradient(share, self.trainable), self.trainable)
+        return loss
+
+    def _loss(self, stripes: Any, people: Any, step: Any) -> Any:
+        draws = (8 * step + 2 * self.stage + draw for draw in (0, 1))
+
+        def dropout(x: Any, rate: float) -> Any:
+            return tf.nn.experimental.stateless_dropout(x, rate, [self.settings.seed, next(draws)], "philox")
+
+        parts = self.heads.parts(stripes, dropout)
+        smoothing = 0.1 if self.settings.network.head == "cosine" else 0.0
+        loss = identity_loss(self.heads.logits(parts, dropout), people, smoothing)
+        if weight := self.settings.training.triplet:
+            loss += weight * stripes.shape[1] * triplet_loss(parts, people)
+        return loss
+
+    def learned(self) -> Arrays:
+        return arrays_of(self.changing)
+
+    def state(self) -> Arrays:
+        return self.learned() | {f"{OPTIMISER}{i}": v.numpy() for i, v in enumerate(self.optimiser.variables)}
+
+    def restore(self, state: Arrays) -> None:
+        assign(self.changing, state)
+        for position, variable in enumerate(self.optimiser.variables):
+            variable.assign(state[f"{OPTIMISER}{position}"])

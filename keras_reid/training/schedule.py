@@ -1,0 +1,48 @@
+"""What each stage trains, for how long and how fast."""
+
+import math
+from collections.abc import Callable
+
+import keras
+
+from keras_reid.networks.weights import is_base, is_head, is_unit
+from keras_reid.settings.schema import STAGES, Training
+
+# A step's cost over a forward pass of the same batch. Stage 1 runs on cached features.
+STEP_COSTS = (0.0, 2.2, 2.2, 4.0)
+# A backbone's own weights tolerate far smaller steps than new units do.
+FINETUNE_RATE_SHARE = 0.05
+WARM_UP_SHARE = 0.1
+
+
+def trained_in(stage: int, method: str) -> Callable[[str], bool]:
+    """Return whether a stage trains a weight or layer, by name."""
+    middle = is_base if method == "finetune" else is_unit
+    kinds = {1: [is_head], 2: [middle], 3: [middle, is_head], 4: [is_base, is_unit, is_head]}[stage]
+    return lambda name: any(kind(name) for kind in kinds)
+
+
+def steps_for(training: Training, frames: int) -> list[int]:
+    """Return each stage's steps: its epochs over the frames, kept within the bounds on the total."""
+    batches = math.ceil(frames / (training.people * training.images))
+    total = sum(training.epochs) * batches
+    bounded = min(max(total, training.min_steps), training.max_steps or math.inf)
+    planned = (max(round(epochs * batches * bounded / total), 1) for epochs in training.epochs)
+    return [given or steps for given, steps in zip(training.steps, planned, strict=True)]
+
+
+def seconds_for(steps: list[int], last_stage: int, forward_seconds: float) -> float:
+    return forward_seconds * sum(steps[stage - 1] * STEP_COSTS[stage - 1] for stage in STAGES[:last_stage])
+
+
+def optimiser_for(training: Training, stage: int) -> keras.optimizers.Optimizer:
+    rate, steps = training.rates[stage - 1], training.steps[stage - 1]
+    if training.method == "finetune" and stage in (2, 3):
+        rate *= FINETUNE_RATE_SHARE
+    if training.optimiser == "sgd":
+        return keras.optimizers.SGD(rate, momentum=0.9)
+    warm_up = math.ceil(WARM_UP_SHARE * steps)
+    schedule = keras.optimizers.schedules.CosineDecay(
+        rate / 25, max(steps - warm_up, 1), warmup_target=rate, warmup_steps=warm_up
+    )
+    return keras.optimizers.AdamW(schedule, weight_decay=0.05)

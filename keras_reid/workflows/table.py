@@ -1,0 +1,63 @@
+"""The RTL paper's comparison of end-to-end (B) and hybrid (H) models at each tap."""
+
+from typing import Any
+
+import numpy as np
+
+from keras_reid.data.records import Dataset
+from keras_reid.errors import InputError
+from keras_reid.metric.cohort import kernel_distance
+from keras_reid.metric.fitting import Fitter
+from keras_reid.metric.selection import Plan
+from keras_reid.networks.catalogue import CATALOGUE, HEAD_TAP
+from keras_reid.ranking.figures import rank
+from keras_reid.settings.schema import Metric, Train
+from keras_reid.training.people import Describer, People
+from keras_reid.workflows.assessment import Test, from_descriptors
+from keras_reid.zoo.model import METRIC, NETWORK, Model, prefixed
+
+METHODS = {"B": "euclidean", "H": "xqda"}
+
+
+def tap_table(model: Model, dataset: Dataset, people: People) -> dict[str, dict[str, Any]]:
+    """Return the figures of B7 to H4, or of another backbone's taps, with metrics fitted on `people`."""
+    card, weights = model.card, model.network_weights
+    if card.network.backbone == "none":
+        raise InputError("table=true compares a network's taps, and this model has no network.")
+    has_fc7 = "heads/fc7" in weights
+    taps = [*([HEAD_TAP] if has_fc7 else []), *reversed(CATALOGUE[card.network.backbone].taps)]
+    descriptor = card.descriptor.replace(taps=taps, lomo=False, parts="stripes")
+    describer = Describer(Train(network=card.network, descriptor=descriptor, cache_mb=2048), people, weights)
+    samples, test, table = describer.samples(Metric().samples), Test(dataset), {}
+    for letter, method in METHODS.items():
+        fitter = Fitter(
+            samples, "stripes", Metric.model_validate({"method": method, "size": 0, "normalise": False})
+        )
+        plan = fitter.choose()
+        for tap in taps:
+            fitted = fitter.fit(Plan({tap: plan.choices[tap]}, {tap: 1.0}), np.ones_like(samples.held_out))
+            changes = {
+                "descriptor": descriptor.replace(taps=[tap]),
+                "gains": fitted.gains,
+                "normalise": False,
+            }
+            arrays = prefixed(weights, NETWORK) | prefixed(fitted.weights, METRIC)
+            variant = Model(card.model_copy(update=changes | {"holds_base": True}), arrays)
+            name = letter + tap[-1] if card.network.backbone == "vgg16" else f"{letter} {tap}"
+            table[name] = _figures(variant, tap, describer, test, dataset.multi_shot)
+    return table
+
+
+def _figures(model: Model, tap: str, describer: Describer, test: Test, by_frame: bool) -> dict[str, Any]:
+    def embed(items: Any, owners: np.ndarray | None) -> dict[str, np.ndarray]:
+        return from_descriptors(describer.network(items, [tap]), owners, model)
+
+    embeddings, rankings = test.rankings(embed, by_frame)
+    queries, gallery = embeddings[test.query], embeddings[test.gallery]
+    kernel = rank([np.asarray(kernel_distance(queries, gallery, queries, model.widths))], *test.sides)
+    first, *_ = rankings.values()
+    figures = {key: value for key, value in first.figures().items() if key != "cmc"}
+    return figures | {
+        "pooled_rank1": test.rank(embeddings).figures()["rank1"],
+        "kernel_rank1": kernel.figures()["rank1"],
+    }

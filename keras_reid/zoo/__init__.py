@@ -1,0 +1,1 @@
+"""Finished models, their file format and the presets."""
