@@ -23,7 +23,7 @@ _HOMES = {
     "inspect": "workflows.inspect",
     "index": "workflows.gallery",
     "reindex": "workflows.gallery",
-    "search": "workflows.gallery",
+    "find": "workflows.gallery",
     "delete": "workflows.gallery",
     "link": "workflows.link",
     "load": "zoo.model",

@@ -69,6 +69,12 @@ def file_digest(path: str | Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def folder_digest(path: Path) -> str:
+    """Return a hash of a file's contents, or of the names and contents of all the files in a folder."""
+    files = sorted(filter(Path.is_file, [path, *path.rglob("*")]))
+    return digest([(file.relative_to(path).as_posix(), file_digest(file)) for file in files])
+
+
 def digest(*values: Any) -> str:
     """Return a hash of JSON values that is the same on every machine."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()

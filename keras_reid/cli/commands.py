@@ -115,7 +115,7 @@ COMMANDS = {
     "search": Command(
         "Find people in a gallery",
         schemas.Search,
-        lambda values: printing.print_results(keras_reid.search(**values), values.get("format", "table")),
+        lambda values: printing.print_results(keras_reid.find(**values), values.get("format", "table")),
     ),
     "delete": Command(
         "Erase a person, or old entries, from a gallery",
@@ -128,15 +128,11 @@ COMMANDS = {
         lambda values: print(f"Embedded {keras_reid.reindex(**values)} entries again"),
     ),
     "link": Command(
-        "Give a tracker's tracks global ids",
-        schemas.Link,
-        lambda values: print(keras_reid.link(**values)),
+        "Give a tracker's tracks global ids", schemas.Link, lambda values: print(keras_reid.link(**values))
     ),
     "inspect": Command("Count a dataset, and find what would spoil a run", schemas.Inspect, _inspect),
     "zoo": Command("List the presets", Group, _zoo),
-    "pipeline": Command(
-        "Retrain what changed, and push the model if it is better", schemas.Pipeline, _pipeline
-    ),
+    "pipeline": Command("Retrain what changed, and push the model if it is better", schemas.Pipeline, _pipeline),
     "lineage": Command("Show the data and settings behind a served version", schemas.Served, _lineage),
     "rollback": Command("Withdraw the served version", schemas.Served, _rollback),
 }

@@ -24,21 +24,14 @@ def _print_rows(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         column.overflow = "fold"
     for row in rows:
         table.add_row(
-            *(
-                "–" if cell is None else f"{cell:.1f}" if isinstance(cell, float) else str(cell)
-                for cell in row
-            )
+            *("–" if cell is None else f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row)
         )
-    Console(
-        markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else UNWRAPPED
-    ).print(table)
+    Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else UNWRAPPED).print(table)
 
 
 def print_table(corner: str, rows: Mapping[str, Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
     columns = columns or list(next(iter(rows.values())))
-    _print_rows(
-        [corner, *columns], ([name, *(row[column] for column in columns)] for name, row in rows.items())
-    )
+    _print_rows([corner, *columns], ([name, *(row[column] for column in columns)] for name, row in rows.items()))
 
 
 def print_usage(summaries: Mapping[str, str]) -> None:
@@ -56,9 +49,7 @@ def print_help(name: str, summary: str, schema: type[BaseModel]) -> None:
         for key, field in keys_of(schema)
     ]
     if rows:
-        _print_rows(
-            ["key", "default, before the recipe" if "recipe" in schema.model_fields else "default", ""], rows
-        )
+        _print_rows(["key", "default, before the recipe" if "recipe" in schema.model_fields else "default", ""], rows)
 
 
 def print_metrics(metrics: Mapping[str, Any]) -> None:
@@ -69,12 +60,11 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
         for row in metrics["thresholds"][1:2]:
             if row["false_accepts"] is not None:
                 print(
-                    f"Accept below {row['threshold']:.3f} for {row['aim']:g}% false accepts ({row['false_accepts']:.2f}% on test people)."
+                    f"Accept below {row['threshold']:.3f} for {row['aim']:g}% false accepts "
+                    f"({row['false_accepts']:.2f}% on test people)."
                 )
     if "table" in metrics:
-        print_table(
-            "model", metrics["table"], ("rank1", "rank5", "rank10", "mAP", "pooled_rank1", "kernel_rank1")
-        )
+        print_table("model", metrics["table"], ("rank1", "rank5", "rank10", "mAP", "pooled_rank1", "kernel_rank1"))
         print("kernel_rank1 uses the query set, and compares with pooled_rank1.")
     print(f"Metric: {metrics['metric']}")
     for note in metrics["notes"]:
@@ -106,29 +96,14 @@ def print_results(results: Sequence[Any], format: str) -> None:
     if format == "json":
         print(json.dumps([asdict(result) | {"matched": result.matched} for result in results], indent=2))
     elif format == "csv":
-        header = [
-            "query",
-            "rank",
-            "id",
-            "person",
-            "camera",
-            "time",
-            "path",
-            "distance",
-            "probability",
-            "match",
-        ]
+        header = ["query", "rank", "id", "person", "camera", "time", "path", "distance", "probability", "match"]
         rows = [
-            [result.query, rank, *asdict(hit).values()]
-            for result in results
-            for rank, hit in enumerate(result.hits, 1)
+            [result.query, rank, *asdict(hit).values()] for result in results for rank, hit in enumerate(result.hits, 1)
         ]
         sys.stdout.write(to_csv(header, rows))
     else:
         for result in results:
-            print(
-                f"{result.query}: {result.hits[0].person or result.hits[0].path if result.matched else 'no match'}"
-            )
+            print(f"{result.query}: {result.hits[0].person or result.hits[0].path if result.matched else 'no match'}")
             _print_rows(
                 ["rank", "person", "camera", "path", "distance", "probability", "match"],
                 (

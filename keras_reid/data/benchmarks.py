@@ -17,30 +17,7 @@ from keras_reid.settings.schema import Source
 
 PRID_SHARED_PEOPLE = 200
 # The public video protocol leaves these people out.
-PRID_LEFT_OUT = {
-    6,
-    19,
-    31,
-    52,
-    57,
-    62,
-    71,
-    94,
-    106,
-    120,
-    136,
-    138,
-    139,
-    142,
-    145,
-    158,
-    159,
-    166,
-    183,
-    190,
-    199,
-    200,
-}
+PRID_LEFT_OUT = {6, 19, 31, 52, 57, 62, 71, 94, 106, 120, 136, 138, 139, 142, 145, 158, 159, 166, 183, 190, 199, 200}
 
 
 def read_benchmark(root: Path, source: Source) -> Dataset | None:
@@ -64,12 +41,7 @@ def _tracklet(root: Path, names: list[str], person: str, camera: str, split: str
 
 
 def _beside(root: Path, *patterns: str) -> Iterator[Path]:
-    return (
-        path
-        for pattern in patterns
-        for folder in (root, root.resolve().parent)
-        for path in folder.glob(pattern)
-    )
+    return (path for pattern in patterns for folder in (root, root.resolve().parent) for path in folder.glob(pattern))
 
 
 def _read_mat(path: Path, key: str) -> np.ndarray:
@@ -178,9 +150,7 @@ def _market1501(root: Path, source: Source) -> Dataset | None:
     for folder, split in folders.items():
         for name in images_in(root / folder):
             if not (match := MARKET_NAME.fullmatch(name)):
-                raise InputError(
-                    f"{root / folder / name} is not named like 0001_c1s1_001051_00.jpg. Move it out."
-                )
+                raise InputError(f"{root / folder / name} is not named like 0001_c1s1_001051_00.jpg. Move it out.")
             tracklet = _tracklet(root, [f"{folder}/{name}"], match["person"], match["camera"], split)
             if match["person"] != "-1" or split == "gallery":
                 tracklets.append(replace(tracklet, junk=match["person"] == "-1"))

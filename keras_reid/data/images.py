@@ -28,9 +28,7 @@ def read_image(frame: Frame) -> np.ndarray:
     """Return a frame upright, as RGB uint8 [height, width, 3]."""
     if isinstance(frame, np.ndarray):
         if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3 or not frame.size:
-            raise InputError(
-                f"A frame must be RGB uint8 [height, width, 3], not {frame.dtype} {frame.shape}."
-            )
+            raise InputError(f"A frame must be RGB uint8 [height, width, 3], not {frame.dtype} {frame.shape}.")
         return frame
     name = "An image" if isinstance(frame, bytes | Image.Image) else os.fspath(frame)
     try:
@@ -39,9 +37,7 @@ def read_image(frame: Frame) -> np.ndarray:
         with Image.open(io.BytesIO(frame) if isinstance(frame, bytes) else frame, formats=FORMATS) as image:
             return _pixels(image)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        reason = (
-            "not JPEG, PNG, BMP, WebP or TIFF" if isinstance(error, Image.UnidentifiedImageError) else error
-        )
+        reason = "not JPEG, PNG, BMP, WebP or TIFF" if isinstance(error, Image.UnidentifiedImageError) else error
         raise InputError(f"{name} cannot be read ({reason}). Replace or remove it.") from error
 
 

@@ -104,6 +104,4 @@ def _tracklet(rows: list[Row]) -> Tracklet:
     rows = natsorted(rows, key=lambda row: row.file) if len(rows) > 1 else rows
     first = rows[0]
     time = min((row.time for row in rows if row.time), default="")
-    return Tracklet(
-        tuple(row.file for row in rows), first.path, first.person, first.camera, first.split, time
-    )
+    return Tracklet(tuple(row.file for row in rows), first.path, first.person, first.camera, first.split, time)

@@ -38,9 +38,7 @@ class Sampler:
             turns = np.resize(random.permutation(len(self.cameras[person])), self.images)
             for camera, count in zip(*np.unique(turns, return_counts=True), strict=True):
                 frames = self.cameras[person][camera]
-                positions.extend(
-                    frames.start + random.choice(len(frames), count, replace=count > len(frames))
-                )
+                positions.extend(frames.start + random.choice(len(frames), count, replace=count > len(frames)))
         return np.array(positions), np.repeat(people, self.images)
 
 

@@ -34,9 +34,7 @@ def read_dataset(source: Source, need_people: bool = False) -> Dataset:
         return Dataset(name, read_manifest(path / MANIFEST, need_people))
     if recordings := find_recordings(path, source.tracks):
         scratch = tempfile.TemporaryDirectory(prefix="keras_reid-")
-        return Dataset(
-            name, read_recordings(recordings, source.global_ids, Path(scratch.name)), scratch=scratch
-        )
+        return Dataset(name, read_recordings(recordings, source.global_ids, Path(scratch.name)), scratch=scratch)
     if path.is_dir():
         return read_benchmark(path, source) or Dataset(name, read_folder(path))
     if is_image(path.name):

@@ -12,7 +12,7 @@ from keras_reid.files import digest
 
 Sides = tuple[Collection[str], Collection[str]]  # training people, test people
 MIN_PEOPLE = 4
-MIN_VALIDATION_PEOPLE, MAX_VALIDATION_PEOPLE = 6, 200
+MIN_VALIDATION_PEOPLE, USEFUL_VALIDATION_PEOPLE, MAX_VALIDATION_PEOPLE = 6, 20, 200
 PIECES_OF_A_LONE_TRACK = 4
 
 
@@ -41,16 +41,12 @@ def listed_sides(path: Path, split: int, people: set[str]) -> Sides:
     try:
         splits = [({*map(str, s["train"])}, {*map(str, s["test"])}) for s in json.loads(read_text(path))]
     except (json.JSONDecodeError, KeyError, TypeError) as error:
-        raise InputError(
-            f'{path} must be a JSON list of {{"train": [...], "test": [...]}} ({error}).'
-        ) from error
+        raise InputError(f'{path} must be a JSON list of {{"train": [...], "test": [...]}} ({error}).') from error
     train, test = pick(splits, split, path)
     if both := set(train) & set(test):
         raise InputError(f"{path}: split {split} has '{min(both)}' on both sides. Keep one.")
     if absent := {*train, *test} - people:
-        raise InputError(
-            f"{path}: split {split} names {len(absent)} people with no images, such as '{min(absent)}'."
-        )
+        raise InputError(f"{path}: split {split} names {len(absent)} people with no images, such as '{min(absent)}'.")
     return train, test
 
 
@@ -72,9 +68,7 @@ def cut_lone_tracks(tracklets: Sequence[Tracklet]) -> list[Tracklet]:
         return list(tracklets)
     people = by_person(tracklets)
     lone = {person for person, own in people.items() if len(own) == 1 and own[0].split in ("train", "test")}
-    return [
-        piece for t in tracklets for piece in (cut(t, PIECES_OF_A_LONE_TRACK) if t.person in lone else [t])
-    ]
+    return [piece for t in tracklets for piece in (cut(t, PIECES_OF_A_LONE_TRACK) if t.person in lone else [t])]
 
 
 def matchable(tracklets: Sequence[Tracklet]) -> set[str]:
@@ -97,6 +91,8 @@ def hold_out(
             f"Training needs at least {MIN_PEOPLE} people with two or more images, and there are "
             f"{len(eligible)}. Add people, or set test_share=0 to train on the test people too."
         )
-    count = min(round(share * len(eligible)), MAX_VALIDATION_PEOPLE)
+    # A small set gives up to a quarter of its people, because a handful cannot support a threshold.
+    wanted = max(round(share * len(eligible)), min(len(eligible) // 4, USEFUL_VALIDATION_PEOPLE))
+    count = min(wanted, MAX_VALIDATION_PEOPLE) if share else 0
     held = drawn(eligible, count, "validation", seed) if count >= MIN_VALIDATION_PEOPLE else set()
     return [t for t in train if t.person not in held], [t for t in train if t.person in held]

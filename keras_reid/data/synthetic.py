@@ -9,23 +9,13 @@ WIDTH, HEIGHT = 64, 128
 SKIN = np.array([[240, 200, 170], [200, 150, 110], [140, 95, 65], [90, 60, 45]])
 # Few colours, so that many people dress alike.
 CLOTH = np.array(
-    [
-        [35, 35, 40],
-        [60, 70, 120],
-        [150, 45, 45],
-        [205, 205, 200],
-        [70, 110, 75],
-        [120, 120, 125],
-        [180, 150, 80],
-    ]
+    [[35, 35, 40], [60, 70, 120], [150, 45, 45], [205, 205, 200], [70, 110, 75], [120, 120, 125], [180, 150, 80]]
 )
 
 
 def draw_person(person: int, camera: int, frame: int) -> Image.Image:
     """Draw one frame. The same three numbers always give the same picture."""
-    look, light, pose = (
-        np.random.default_rng(seed) for seed in ([1, person], [2, camera], [3, person, camera, frame])
-    )
+    look, light, pose = (np.random.default_rng(seed) for seed in ([1, person], [2, camera], [3, person, camera, frame]))
     shirt, trousers, detail, hair = (
         tuple(np.clip(CLOTH[look.integers(len(CLOTH))] + look.integers(-15, 16, 3), 0, 255)) for _ in range(4)
     )

@@ -41,9 +41,7 @@ def read_tracks(path: Path) -> list[Box]:
             problems.append(f"row {number}: {error}.")
             continue
         if (earlier := seen.setdefault((box.frame, box.track), number)) != number:
-            problems.append(
-                f"row {number}: id {box.track} is already in frame {box.frame}, in row {earlier}."
-            )
+            problems.append(f"row {number}: id {box.track} is already in frame {box.frame}, in row {earlier}.")
         boxes.append(box)
     raise_all(str(path), problems)
     if not any(box.considered for box in boxes):
@@ -56,9 +54,7 @@ def _box(cells: list[str]) -> Box:
         cells.pop()
     cells = [cell.replace(",", ".") for cell in cells]
     if not BOX_COLUMNS <= len(cells) <= MOT15_COLUMNS:
-        raise ValueError(
-            f"it has {len(cells)} cells, not frame, id, left, top, width, height and up to 4 more"
-        )
+        raise ValueError(f"it has {len(cells)} cells, not frame, id, left, top, width, height and up to 4 more")
     frame, track, left, top, width, height, *rest = numbers = [float(cell) for cell in cells]
     if not all(map(math.isfinite, numbers)) or not frame.is_integer() or not track.is_integer():
         raise ValueError("frame and id must be whole numbers, and the box finite")

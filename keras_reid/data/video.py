@@ -36,9 +36,7 @@ def find_recordings(path: Path, tracks: str = "") -> list[Recording]:
         videos = _videos_in(path) or ([path] if tracks and images_in(path) else [])
     if tracks:
         if len(videos) != 1:
-            raise InputError(
-                f"tracks= goes with exactly one video or frame folder, and {path} has {len(videos)}."
-            )
+            raise InputError(f"tracks= goes with exactly one video or frame folder, and {path} has {len(videos)}.")
         return [Recording(videos[0].stem, videos[0], Path(tracks))]
     if path.is_dir() and not videos:
         videos = [video for name in subfolders(path) for video in _videos_in(path / name)]
@@ -47,16 +45,15 @@ def find_recordings(path: Path, tracks: str = "") -> list[Recording]:
         return []  # a folder of images with a stray video in it
     for video, file in found:
         if not file:
-            raise InputError(
-                f"No track file is beside {video}. Name it {video.stem}.txt or gt.txt, or give tracks=."
-            )
+            raise InputError(f"No track file is beside {video}. Name it {video.stem}.txt or gt.txt, or give tracks=.")
     names = camera_names(videos)
     return [Recording(name, video, file) for name, (video, file) in zip(names, found, strict=True) if file]
 
 
 def camera_names(videos: Sequence[Path]) -> list[str]:
-    """Name cameras after their files, or else their folders, or else their positions."""
-    for names in ([video.stem for video in videos], [video.resolve().parent.name for video in videos]):
+    """Name cameras after their folders where each has its own, or else their files, or else their positions."""
+    folders = [video.absolute().parent.name for video in videos] if len(videos) > 1 else []
+    for names in (folders, [video.stem for video in videos]):
         if len(set(names)) == len(videos):
             return names
     return [f"camera{position}" for position in range(1, len(videos) + 1)]
@@ -84,9 +81,7 @@ def _frames(video: Path) -> Iterator[Callable[[], np.ndarray]]:
         with video.open("rb") as file, av.open(file, options={"protocol_whitelist": "none"}) as container:
             container.streams.video[0].thread_type = "AUTO"
             for frame in container.decode(video=0):
-                yield lambda frame=frame: np.rot90(
-                    frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)
-                )  # type: ignore[misc]
+                yield lambda frame=frame: np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))  # type: ignore[misc]
     except (av.FFmpegError, IndexError, FileNotFoundError) as error:
         raise InputError(f"{video} cannot be read as a video ({error}). Check the file.") from error
 

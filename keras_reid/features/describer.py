@@ -42,9 +42,7 @@ def _overlaps(old: int, new: int) -> np.ndarray:
     return overlaps
 
 
-def build_describer(
-    network: Network, descriptor: Descriptor, weights: Arrays, dtype: str = "float32"
-) -> keras.Model:
+def build_describer(network: Network, descriptor: Descriptor, weights: Arrays, dtype: str = "float32") -> keras.Model:
     """Return a model from frames [n, h, w, 3] to each tap's descriptors [n, stripes, values]."""
     if taps := network_taps(network, descriptor):
         model = build_network(network, taps, has_units(weights), dtype)

@@ -54,9 +54,7 @@ def decode(encoded: Any, size: Size) -> Any:
     is_jpeg, is_png = (tf.strings.substr(encoded, 0, len(magic)) == magic for magic in (JPEG, PNG))
     with require(is_jpeg | is_png, "Every frame must be a JPEG or a PNG."):
         encoded = tf.identity(encoded)
-    sides = tf.cond(
-        is_jpeg, lambda: tf.io.extract_jpeg_shape(encoded, tf.int64)[:2], lambda: _png_sides(encoded)
-    )
+    sides = tf.cond(is_jpeg, lambda: tf.io.extract_jpeg_shape(encoded, tf.int64)[:2], lambda: _png_sides(encoded))
     with require(tf.reduce_prod(sides) <= MAX_PIXELS, f"A frame may have at most {MAX_PIXELS:,} pixels."):
         encoded = tf.identity(encoded)
     image = tf.cond(

@@ -62,9 +62,7 @@ def retinex(channels: list[Any]) -> list[Any]:
     _, height, width = channels[0].shape
     intensity = sum(channels) / 3 + 1
     reflectance = sum(
-        ops.log(
-            intensity / ops.matmul(ops.matmul(_blur_matrix(height, s), intensity), _blur_matrix(width, s).T)
-        )
+        ops.log(intensity / ops.matmul(ops.matmul(_blur_matrix(height, s), intensity), _blur_matrix(width, s).T))
         for s in RETINEX_SIGMAS
     )
     # Stretching between the extremes would let one black pixel set the contrast.
@@ -78,9 +76,7 @@ def hsv_levels(red: Any, green: Any, blue: Any) -> list[Any]:
     value = ops.maximum(ops.maximum(red, green), blue)
     chroma = value - ops.minimum(ops.minimum(red, green), blue)
     sixths = ops.where(
-        red == value,
-        green - blue,
-        ops.where(green == value, blue - red + 2 * chroma, red - green + 4 * chroma),
+        red == value, green - blue, ops.where(green == value, blue - red + 2 * chroma, red - green + 4 * chroma)
     ) / ops.maximum(chroma, 1e-9)
     hue = ops.where(sixths < 0, sixths + 6, sixths) / 6
     # Ratios of whole pixel values often fall exactly on a level's edge, where rounding would decide.
@@ -91,11 +87,7 @@ def hsv_levels(red: Any, green: Any, blue: Any) -> list[Any]:
 def siltp(grey: Any, radius: int) -> Any:
     """Code each pixel by whether its four neighbours are much darker, alike or much brighter."""
     _, height, width = grey.shape
-    tenths, low, high = (
-        10 * grey,
-        round(10 - 10 * SILTP_TOLERANCE) * grey,
-        round(10 + 10 * SILTP_TOLERANCE) * grey,
-    )
+    tenths, low, high = (10 * grey, round(10 - 10 * SILTP_TOLERANCE) * grey, round(10 + 10 * SILTP_TOLERANCE) * grey)
     code = ops.zeros_like(grey)
     for axis, size in ((1, height), (2, width)):
         for shift in (-radius, radius):
@@ -126,10 +118,8 @@ def maximal_occurrence(codes: Any, bins: int) -> Any:
     # Counting in cells visits each pixel once, where counting in windows would visit it four times.
     cell = np.arange(rows * CELL)[:, None] // CELL * columns + np.arange(columns * CELL) // CELL
     image = ops.arange(count, dtype="int32")[:, None, None] * (rows * columns * bins)
-    slots = (
-        ops.cast(codes[:, : rows * CELL, : columns * CELL], "int32") + (cell * bins).astype("int32") + image
-    )
-    slots = ops.reshape(slots, (-1,))
-    counts = ops.segment_sum(ops.ones_like(slots, "float32"), slots, count * rows * columns * bins)
+    slots = ops.cast(codes[:, : rows * CELL, : columns * CELL], "int32") + (cell * bins).astype("int32") + image
+    ones = ops.reshape(ops.ones_like(slots, "float32"), (-1,))
+    counts = ops.segment_sum(ones, ops.reshape(slots, (-1,)), count * rows * columns * bins)
     windows = 4 * ops.average_pool(ops.reshape(counts, (-1, rows, columns, bins)), 2, strides=1)
     return ops.reshape(ops.max(windows, axis=2), (-1, (rows - 1) * bins))

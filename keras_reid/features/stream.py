@@ -44,9 +44,7 @@ class Streamer:
 
     def pooled(self, frames: Any, owners: Any) -> dict[str, Any]:
         """Return the descriptors of tracklets, from uint8 frames and their rising tracklet numbers."""
-        return pool(
-            self.describer(tf.cast(frames, tf.float32), training=False), owners, self.descriptor.pooling
-        )
+        return pool(self.describer(tf.cast(frames, tf.float32), training=False), owners, self.descriptor.pooling)
 
     def stream(self, tracklets: Tracklets, label: str = "Describing") -> Iterator[Arrays]:
         """Yield the pooled descriptors of consecutive runs of tracklets."""
@@ -54,9 +52,7 @@ class Streamer:
         counts = np.array([min(len(frames), limit or len(frames)) for frames in tracklets], int)
         owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         frames = (frame for own in tracklets for frame in evenly(own, limit))
-        batches = prefetched(
-            lambda batch: load_frames(batch, self.size), iter(lambda: list(islice(frames, BATCH)), [])
-        )
+        batches = prefetched(lambda batch: load_frames(batch, self.size), iter(lambda: list(islice(frames, BATCH)), []))
         starts = range(0, len(owners), BATCH)
         unfinished: Arrays = {}
         for start, pixels in zip(
@@ -67,9 +63,7 @@ class Streamer:
             earlier, here = start - int(owners.searchsorted(own[0])), np.count_nonzero(own == own[0])
             for tap, so_far in unfinished.items():
                 mean = (earlier * so_far + here * pooled[tap][0]) / (earlier + here)
-                pooled[tap][0] = (
-                    mean if self.descriptor.pooling == "mean" else np.maximum(so_far, pooled[tap][0])
-                )
+                pooled[tap][0] = mean if self.descriptor.pooling == "mean" else np.maximum(so_far, pooled[tap][0])
             goes_on = own[-1] in owners[start + BATCH : start + BATCH + 1]
             unfinished = {tap: x[-1] for tap, x in pooled.items()} if goes_on else {}
             if finished := own[-1] - own[0] + 1 - goes_on:

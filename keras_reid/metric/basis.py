@@ -36,12 +36,7 @@ class Basis:
             return {"mean": self.mean, "projection": matrix}
         matrix = scipy.linalg.solve_triangular(self.factor, matrix, lower=True, trans="T", check_finite=False)
         if self.gamma:
-            return {
-                "mean": self.mean,
-                "projection": matrix,
-                "landmarks": self.anchors,
-                "gamma": np.array(self.gamma),
-            }
+            return {"mean": self.mean, "projection": matrix, "landmarks": self.anchors, "gamma": np.array(self.gamma)}
         return {"mean": self.mean, "projection": self.anchors.T @ matrix}
 
 
@@ -85,7 +80,5 @@ def rbf_basis(features: np.ndarray, landmarks: int = LANDMARKS) -> Basis:
     mean = values.mean(axis=0)
     values -= mean
     factor = factor[: len(kept)]
-    coordinates = scipy.linalg.solve_triangular(
-        factor, values.T, lower=True, overwrite_b=True, check_finite=False
-    ).T
+    coordinates = scipy.linalg.solve_triangular(factor, values.T, lower=True, overwrite_b=True, check_finite=False).T
     return Basis(coordinates, mean, factor, features[chosen[kept]], gamma)

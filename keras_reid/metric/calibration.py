@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 REPORTED_RATES = (0.1, 0.01, 0.001, 0.0001)
+FALSE_ALARMS = 0.1  # the share of strangers that a search may match, unless told otherwise
 
 
 class Calibration(BaseModel):
@@ -42,9 +43,7 @@ class Calibration(BaseModel):
         if self.supports(rate):
             return float(np.interp(wanted, known, self.thresholds))
         tail = slice(len(known) // 2)
-        return self.thresholds[0] + float(np.polyfit(known[tail], self.thresholds[tail], 1)[0]) * (
-            wanted - known[0]
-        )
+        return self.thresholds[0] + float(np.polyfit(known[tail], self.thresholds[tail], 1)[0]) * (wanted - known[0])
 
     def gallery_threshold(self, false_alarms: float, size: int) -> float:
         """Return the distance below which a stranger's best of `size` comparisons falls, `false_alarms` of the time."""

@@ -12,9 +12,7 @@ SHARPNESS = 3.0
 MAX_EXPONENT = 60.0  # only so that float32 cannot overflow
 
 
-def _similarities(
-    queries: Any, gallery: Any, cohort: Any, widths: Sequence[int], paired: bool
-) -> Iterator[Any]:
+def _similarities(queries: Any, gallery: Any, cohort: Any, widths: Sequence[int], paired: bool) -> Iterator[Any]:
     for start, stop in pairwise(accumulate(widths, initial=0)):
         a, b = queries[:, start:stop], gallery[:, start:stop]
         reference = squared_distances(cohort[:, start:stop], b)
@@ -23,9 +21,7 @@ def _similarities(
         yield ops.exp(ops.minimum(SHARPNESS * (low - distance) / ops.maximum(high - low, 1e-9), MAX_EXPONENT))
 
 
-def kernel_distance(
-    queries: Any, gallery: Any, cohort: Any, widths: Sequence[int], paired: bool = False
-) -> Any:
+def kernel_distance(queries: Any, gallery: Any, cohort: Any, widths: Sequence[int], paired: bool = False) -> Any:
     """Return minus the log of the mean similarity over sub-models, [q, g], or [q] for `paired` rows.
 
     `widths` are the sub-models' sizes in the embedding. The paper's cohort is the query set itself.

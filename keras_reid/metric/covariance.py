@@ -32,9 +32,7 @@ def pair_covariances(x: np.ndarray, labels: Labels) -> tuple[np.ndarray, np.ndar
         raise InputError("There is no pair of different people to learn from. At least 2 people are needed.")
     within, between = same / same_pairs, (every - same) / (pairs - same_pairs)
     if np.trace(within) <= 100 * np.finfo(x.dtype).eps * np.trace(between):
-        raise InputError(
-            "Each person's samples are identical. Duplicate images show nothing of how a person varies."
-        )
+        raise InputError("Each person's samples are identical. Duplicate images show nothing of how a person varies.")
     return within, between
 
 

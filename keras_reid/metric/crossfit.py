@@ -27,9 +27,7 @@ def served(samples: Samples, rows: np.ndarray, pooling: str) -> tuple[dict[str, 
 
 def cohort_of(samples: Samples, size: int, embed: Callable[..., np.ndarray], pooling: str) -> np.ndarray:
     """Embed a seeded sample of the training tracklets."""
-    owners = np.random.default_rng(0).permutation(np.unique(samples.owners[~samples.held_out]))[
-        : max(size, 2)
-    ]
+    owners = np.random.default_rng(0).permutation(np.unique(samples.owners[~samples.held_out]))[: max(size, 2)]
     return np.asarray(embed(served(samples, np.isin(samples.owners, owners), pooling)[0]))
 
 
@@ -50,7 +48,7 @@ def cross_calibrate(fitter: Fitter, plan: Plan, descriptor: Descriptor) -> dict[
         return {scorer: defaults[scorer] for scorer in scorers}
     pairs: dict[str, list[list[np.ndarray]]] = {scorer: [] for scorer in scorers}
     for fold in _folds(samples):
-        embedder = Embedder(*fitter.fit(plan, ~fold), descriptor.parts, metric.normalise)
+        embedder = Embedder(*fitter.fit(plan, ~fold), descriptor.sub_models, metric.normalise)
         pooled, labels = served(samples, fold, descriptor.pooling)
         x = np.asarray(embedder(pooled))
         matrices = {"distance": distances(x, x)}
@@ -62,8 +60,6 @@ def cross_calibrate(fitter: Fitter, plan: Plan, descriptor: Descriptor) -> dict[
             pairs[scorer].append([matrix[np.triu(mask)] for mask in pair_masks(labels)])
     people = len(np.unique(samples.labels.people[samples.held_out]))
     return {
-        scorer: calibrate(
-            np.concatenate([f[0] for f in folds]), np.concatenate([f[1] for f in folds]), people
-        )
+        scorer: calibrate(np.concatenate([f[0] for f in folds]), np.concatenate([f[1] for f in folds]), people)
         for scorer, folds in pairs.items()
     }

@@ -69,9 +69,7 @@ class Fitter:
             if self.metric.method == "euclidean":
                 blocks[0].append(unseen)
                 continue
-            for own, choice, solution in zip(
-                blocks, choices, self._solve(name, ~held_out, choices), strict=True
-            ):
+            for own, choice, solution in zip(blocks, choices, self._solve(name, ~held_out, choices), strict=True):
                 if choice.kernel not in projected:
                     projected[choice.kernel] = solution.basis.project(unseen)
                 own.append(projected[choice.kernel] @ solution.matrix)

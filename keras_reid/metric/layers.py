@@ -118,12 +118,7 @@ class IDBTCA(XQDA):
     """
 
     def __init__(
-        self,
-        kernel: str = "rbf",
-        mu: float = MU,
-        size: int | None = None,
-        landmarks: int = LANDMARKS,
-        **kwargs: Any,
+        self, kernel: str = "rbf", mu: float = MU, size: int | None = None, landmarks: int = LANDMARKS, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         if kernel not in ("linear", "rbf") or mu <= 0:
@@ -132,9 +127,7 @@ class IDBTCA(XQDA):
 
     def build(self, shape: tuple[int, ...]) -> None:
         if self.kernel == "rbf":
-            self.points = self.add_weight(
-                (self.landmarks, shape[-1]), "zeros", trainable=False, name="landmarks"
-            )
+            self.points = self.add_weight((self.landmarks, shape[-1]), "zeros", trainable=False, name="landmarks")
             self.gamma = self.add_weight((), "zeros", trainable=False, name="gamma")
             shape = (0, self.landmarks)
         super().build(shape)

@@ -43,10 +43,7 @@ def _logistic(same: np.ndarray, different: np.ndarray) -> tuple[float, float]:
     counts = np.array([len(same), len(different)])
     # Platt's targets stop short of 0 and 1, so a small set that separates perfectly is not taken for certainty.
     doubt = 1 / (len(same) + 2)
-    targets, weights = (
-        np.repeat([1 - doubt, doubt * counts[0] / counts[1]], counts),
-        np.repeat(0.5 / counts, counts),
-    )
+    targets, weights = (np.repeat([1 - doubt, doubt * counts[0] / counts[1]], counts), np.repeat(0.5 / counts, counts))
 
     def loss(line: np.ndarray) -> tuple[float, Any]:
         match = tfp().distributions.Bernoulli(logits=line[1] - line[0] * z, dtype=np.float64)

@@ -11,7 +11,7 @@ from keras_reid.metric.solvers import MU, RIDGE, Choice
 from keras_reid.ranking.figures import Labels, separation
 from keras_reid.settings.schema import Metric
 
-RIDGES = (RIDGE, RIDGE / 3, RIDGE * 3)
+RIDGES = (RIDGE, 6e-4, 2e-3)
 MUS = (MU, MU / 10, MU * 10)
 WEIGHT_STEPS = (1.0, 0.5, 2.0, 0.2)
 
@@ -30,10 +30,7 @@ def candidates(metric: Metric, people: int) -> list[Choice]:
     if metric.method == "euclidean":
         return [Choice("euclidean")]
     if metric.method == "kissme":
-        return [
-            Choice("kissme", metric.ridge or RIDGE / 100, size=max(people // share, 2))
-            for share in (5, 10, 3)
-        ]
+        return [Choice("kissme", metric.ridge or 1e-6, size=max(people // share, 2)) for share in (5, 10, 3)]
     plain = [Choice("xqda", ridge) for ridge in ridges] if metric.method in ("xqda", "auto") else []
     if metric.method == "xqda":
         return plain
@@ -68,7 +65,5 @@ def choose_shares(distances: dict[str, np.ndarray], labels: Labels) -> dict[str,
 
 def rank_limit(metric: Metric, sub_models: int) -> int:
     if 0 < metric.size < sub_models:
-        raise InputError(
-            f"metric.size={metric.size} is less than one value for each of {sub_models} sub-models."
-        )
+        raise InputError(f"metric.size={metric.size} is less than one value for each of {sub_models} sub-models.")
     return metric.size // sub_models

@@ -14,7 +14,7 @@ from keras_reid.metric.covariance import camera_gaps, pair_covariances, view_gap
 from keras_reid.ranking.figures import Labels
 
 Matrix = np.ndarray
-RIDGE = 6e-4
+RIDGE = 2e-4
 MU = 1e-3
 
 
@@ -100,9 +100,7 @@ class Problem:
 
     def _space(self, kernel: str) -> tuple[Basis, Matrix, Matrix]:
         if kernel not in self._spaces:
-            make = {"linear": linear_basis, "rbf": functools.partial(rbf_basis, landmarks=self.landmarks)}[
-                kernel
-            ]
+            make = {"linear": linear_basis, "rbf": functools.partial(rbf_basis, landmarks=self.landmarks)}[kernel]
             basis = make(self.features)  # type: ignore[operator]
             self._spaces[kernel] = basis, *pair_covariances(basis.coordinates, self.labels)
         return self._spaces[kernel]

@@ -46,9 +46,7 @@ def resnet(net: Builder, x: Any, depths: tuple[int, ...], bottleneck: bool, unit
             y = x
             for number, shape in enumerate(plan, 1):
                 activation = "relu" if number < len(plan) else None
-                y = net.conv(
-                    y, f"{key}.conv{number}", *shape, norm=f"{key}.bn{number}", activation=activation
-                )
+                y = net.conv(y, f"{key}.conv{number}", *shape, norm=f"{key}.bn{number}", activation=activation)
             if y.shape != x.shape:
                 x = net.conv(x, f"{key}.downsample.0", plan[-1][0], 1, stride, f"{key}.downsample.1", None)
             x = layers.ReLU(dtype=net.dtype)(net.add(y, x))
@@ -83,8 +81,6 @@ BACKBONES: dict[str, Callable[[Builder, Any], None]] = {
     "resnet50": partial(
         resnet, depths=(3, 4, 6), bottleneck=True, units=("layer2.3", "layer3.1", "layer3.3", "layer3.5")
     ),
-    "resnet18": partial(
-        resnet, depths=(2, 2, 2), bottleneck=False, units=("layer2.1", "layer3.0", "layer3.1")
-    ),
+    "resnet18": partial(resnet, depths=(2, 2, 2), bottleneck=False, units=("layer2.1", "layer3.0", "layer3.1")),
     "mobilenetv3": mobilenetv3,
 }

@@ -50,13 +50,7 @@ class Builder:
         name = key.replace(".", "_")
         self.convolutions.append(Convolution(name, key, norm, filters is None))
         padding = "same" if padded else "valid"
-        shared = {
-            "strides": stride,
-            "padding": padding,
-            "activation": activation,
-            "name": name,
-            "dtype": self.dtype,
-        }
+        shared = {"strides": stride, "padding": padding, "activation": activation, "name": name, "dtype": self.dtype}
         if filters is None:
             return layers.DepthwiseConv2D(size, depthwise_initializer="zeros", **shared)(x)
         return layers.Conv2D(filters // self.network.thin, size, kernel_initializer="zeros", **shared)(x)

@@ -25,9 +25,7 @@ class Backbone(BaseModel):
     keeps_columns: bool = False  # a stripe is its columns side by side, not their mean
 
 
-CATALOGUE = {
-    name: Backbone(**values) for name, values in read_yaml(Path(__file__).with_name("catalogue.yaml")).items()
-}
+CATALOGUE = {name: Backbone(**values) for name, values in read_yaml(Path(__file__).with_name("catalogue.yaml")).items()}
 
 
 def network_taps(network: Network, descriptor: Descriptor) -> list[str]:
@@ -37,8 +35,8 @@ def network_taps(network: Network, descriptor: Descriptor) -> list[str]:
             raise InputError("network.backbone=none leaves nothing to describe. Set descriptor.lomo=true.")
         return []
     backbone = CATALOGUE[network.backbone]
-    known = backbone.taps + ([HEAD_TAP] if network.head == "paper" else [])
+    known = [*backbone.taps, HEAD_TAP]
     for tap in descriptor.taps:
         if tap not in known:
             raise InputError(f"{network.backbone} has no tap '{tap}'. {suggestion(tap, known)}")
-    return list(dict.fromkeys(descriptor.taps or backbone.usual_taps))
+    return list(dict.fromkeys((descriptor.taps or backbone.usual_taps) + [HEAD_TAP] * descriptor.heads))

@@ -10,7 +10,7 @@ from keras import ops
 from keras_reid.networks.backbones import BACKBONES
 from keras_reid.networks.builder import Builder
 from keras_reid.networks.catalogue import CATALOGUE, HEAD_TAP
-from keras_reid.networks.heads import PaperHeads
+from keras_reid.networks.heads import heads_for
 from keras_reid.settings.schema import Network
 
 
@@ -52,5 +52,5 @@ def build_network(
     pixels = trace_backbone(builder)
     stripes = {tap: Stripes(network.stripes, facts.keeps_columns)(x) for tap, x in builder.taps.items()}
     if HEAD_TAP in taps:
-        stripes[HEAD_TAP] = PaperHeads(seed=seed)(stripes[facts.taps[-1]])
+        stripes[HEAD_TAP] = heads_for(network, seed=seed)(stripes[facts.taps[-1]])
     return keras.Model(pixels, {tap: stripes[tap] for tap in taps}, name=network.backbone)

@@ -25,12 +25,7 @@ class ResidualUnit(keras.layers.Layer):
     """
 
     def __init__(
-        self,
-        kind: str = "identity",
-        reduction: int = 4,
-        rectify: bool = True,
-        seed: int | None = None,
-        **kwargs: Any,
+        self, kind: str = "identity", reduction: int = 4, rectify: bool = True, seed: int | None = None, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         if kind not in KINDS:
@@ -44,21 +39,15 @@ class ResidualUnit(keras.layers.Layer):
         self.branch = []
         for name, size in (("reduce", 1), ("spatial", 3)):
             self.branch.append(
-                keras.layers.Conv2D(
-                    inner, size, padding="same", kernel_initializer=start, name=name, dtype=dtype
-                )
+                keras.layers.Conv2D(inner, size, padding="same", kernel_initializer=start, name=name, dtype=dtype)
             )
             if self.kind == "normalised":
                 self.branch[-1].use_bias = False
                 self.branch.append(
-                    keras.layers.BatchNormalization(
-                        momentum=0.9, synchronized=True, name=f"{name}_norm", dtype=dtype
-                    )
+                    keras.layers.BatchNormalization(momentum=0.9, synchronized=True, name=f"{name}_norm", dtype=dtype)
                 )
             self.branch.append(keras.layers.ReLU(dtype=dtype))
-        last = (
-            {"activation": "relu", "kernel_initializer": start} if paper else {"kernel_initializer": "zeros"}
-        )
+        last = {"activation": "relu", "kernel_initializer": start} if paper else {"kernel_initializer": "zeros"}
         self.branch.append(keras.layers.Conv2D(shape[-1], 1, name="expand", dtype=dtype, **last))
         for layer in self.branch:
             if not layer.built:

@@ -57,9 +57,7 @@ def base_weights(network: Network) -> Arrays:
     if network.weights == "random":
         random = np.random.default_rng(0)
         scales = {name: np.prod(shape[:-1]) ** -0.5 * (len(shape) > 1) for name, shape in shapes.items()}
-        return {
-            name: random.normal(0, scales[name], shape).astype(np.float32) for name, shape in shapes.items()
-        }
+        return {name: random.normal(0, scales[name], shape).astype(np.float32) for name, shape in shapes.items()}
     path = Path(network.weights) if network.weights else download(network.backbone)
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check network.weights.")
@@ -68,9 +66,7 @@ def base_weights(network: Network) -> Arrays:
         found = [conv for conv in builder.convolutions if f"{conv.key}.weight" in present]
         weights = {name: array for conv in found for name, array in _folded(file, conv).items()}
     if {name: array.shape for name, array in weights.items()} != shapes:
-        raise InputError(
-            f"{path} does not hold {network.backbone} as timm names and shapes it. Check network.*."
-        )
+        raise InputError(f"{path} does not hold {network.backbone} as timm names and shapes it. Check network.*.")
     return weights
 
 
@@ -78,18 +74,14 @@ def _folded(file: Any, conv: Convolution) -> Arrays:
     kernel = file.get_tensor(f"{conv.key}.weight").astype(np.float32)
     if conv.norm_key:
         gain, shift, mean, variance = (
-            file.get_tensor(f"{conv.norm_key}.{part}")
-            for part in ("weight", "bias", "running_mean", "running_var")
+            file.get_tensor(f"{conv.norm_key}.{part}") for part in ("weight", "bias", "running_mean", "running_var")
         )
         scale = gain / np.sqrt(variance + NORM_EPSILON)
         kernel, bias = kernel * scale[:, None, None, None], shift - mean * scale
     else:
         bias = file.get_tensor(f"{conv.key}.bias")
     kernel = kernel.transpose((2, 3, 0, 1) if conv.depthwise else (2, 3, 1, 0))
-    return {
-        f"{conv.layer}/kernel": np.ascontiguousarray(kernel),
-        f"{conv.layer}/bias": bias.astype(np.float32),
-    }
+    return {f"{conv.layer}/kernel": np.ascontiguousarray(kernel), f"{conv.layer}/bias": bias.astype(np.float32)}
 
 
 def download(backbone: str) -> Path:
@@ -101,9 +93,7 @@ def download(backbone: str) -> Path:
     log(f"Downloading {facts.repository} from huggingface.co")
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        path = Path(
-            huggingface_hub.hf_hub_download(facts.repository, FILE, revision=facts.revision, token=False)
-        )
+        path = Path(huggingface_hub.hf_hub_download(facts.repository, FILE, revision=facts.revision, token=False))
     except Exception as error:  # the client lets its HTTP library's own errors through
         raise InputError(
             f"{facts.repository} is not cached and could not be downloaded ({type(error).__name__}). "

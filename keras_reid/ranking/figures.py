@@ -61,14 +61,9 @@ def rank(blocks: Iterable[np.ndarray], query: Labels, gallery: Labels) -> Rankin
 
     Entries of the query's person in the query's view are ignored. A tie counts against the match.
     """
-    columns = {
-        person: np.array(own)
-        for person, own in group(range(len(gallery.people)), gallery.people.item).items()
-    }
+    columns = {person: np.array(own) for person, own in group(range(len(gallery.people)), gallery.people.item).items()}
     hits = []
-    for row, person, view in zip(
-        chain.from_iterable(blocks), query.people.tolist(), query.views, strict=True
-    ):
+    for row, person, view in zip(chain.from_iterable(blocks), query.people.tolist(), query.views, strict=True):
         own = columns.get(person, np.empty(0, int))
         matches = np.sort(row[own[gallery.views[own] != view]])
         # Only the strangers ahead of each match matter, which needs a sort of values but no argsort.

@@ -6,9 +6,7 @@ from keras_reid.ranking.distances import distances
 from keras_reid.ranking.figures import Labels, Ranking, rank
 
 
-def frame_protocols(
-    frames: np.ndarray, owners: np.ndarray, labels: Labels, probe: np.ndarray
-) -> dict[str, Ranking]:
+def frame_protocols(frames: np.ndarray, owners: np.ndarray, labels: Labels, probe: np.ndarray) -> dict[str, Ranking]:
     """Rank by each protocol, given frames' embeddings, their rising tracklet numbers and the probe tracklets."""
     matrix = distances(frames, frames)
     first, counts = np.unique(owners, return_index=True, return_counts=True)[1:]

@@ -34,9 +34,7 @@ def reranked_blocks(
 def _adjacency(neighbours: np.ndarray) -> sparse.csr_array:
     count, width = neighbours.shape
     starts = np.arange(count + 1) * width
-    return sparse.csr_array(
-        (np.ones(neighbours.size, np.float32), neighbours.flatten(), starts), (count, count)
-    )
+    return sparse.csr_array((np.ones(neighbours.size, np.float32), neighbours.flatten(), starts), (count, count))
 
 
 def _reciprocal(neighbours: np.ndarray, k: int) -> sparse.csr_array:

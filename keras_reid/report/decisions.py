@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from keras_reid.data.records import group
-from keras_reid.metric.calibration import REPORTED_RATES, Calibration
+from keras_reid.metric.calibration import FALSE_ALARMS, REPORTED_RATES, Calibration
 from keras_reid.ranking.figures import Labels, rank
 
-FALSE_ALARMS = 0.1
 MAX_CAMERAS = 12
 
 
@@ -39,18 +38,10 @@ def threshold_rows(pairs: Pairs, calibration: Calibration) -> list[dict[str, Any
     """Return, for each false-accept rate, its threshold and what it gives. Unsupported rates have none."""
     rows = []
     for rate in REPORTED_RATES:
-        row: dict[str, Any] = {
-            "aim": 100 * rate,
-            "threshold": None,
-            "false_accepts": None,
-            "true_accepts": None,
-        }
+        row: dict[str, Any] = {"aim": 100 * rate, "threshold": None, "false_accepts": None, "true_accepts": None}
         if calibration.supports(rate):
             row["threshold"] = limit = calibration.threshold(rate)
-            row |= {
-                "false_accepts": _percent(pairs.different < limit),
-                "true_accepts": _percent(pairs.same < limit),
-            }
+            row |= {"false_accepts": _percent(pairs.different < limit), "true_accepts": _percent(pairs.same < limit)}
         rows.append(row)
     return rows
 
@@ -67,15 +58,10 @@ def open_set(pairs: Pairs, calibration: Calibration) -> dict[str, float | None]:
         right = pairs.gallery.people[columns][matrix.argmin(axis=1)] == pairs.query.people
         found.append((matched & right)[(pairs.crossing & pairs.matching)[:, columns].any(axis=1)])
         refused.append(~matched[pairs.query.people % 2 != half])
-    return {
-        "known_found": _percent(np.concatenate(found)),
-        "strangers_refused": _percent(np.concatenate(refused)),
-    }
+    return {"known_found": _percent(np.concatenate(found)), "strangers_refused": _percent(np.concatenate(refused))}
 
 
-def by_camera_pair(
-    pairs: Pairs, query_cameras: Sequence[str], gallery_cameras: Sequence[str]
-) -> list[dict[str, Any]]:
+def by_camera_pair(pairs: Pairs, query_cameras: Sequence[str], gallery_cameras: Sequence[str]) -> list[dict[str, Any]]:
     """Return rank-1 from each of the busiest cameras against each other one alone."""
 
     def busiest(cameras: Sequence[str]) -> list[tuple[str, Any]]:
@@ -90,7 +76,5 @@ def by_camera_pair(
             ).first_hits
             if source != target and first.any():
                 rank1 = _percent(first[first > 0] == 1)
-                results.append(
-                    {"from": source, "to": target, "queries": int((first > 0).sum()), "rank1": rank1}
-                )
+                results.append({"from": source, "to": target, "queries": int((first > 0).sum()), "rank1": rank1})
     return results

@@ -60,12 +60,7 @@ def run_page(metrics: Mapping[str, Any], card: Card, pairs: Pairs | None, exampl
     if card.stages:
         figures.append(plots.losses(card.stages))
     return _render(
-        "run.html",
-        m=metrics,
-        card=card,
-        calibration=calibration,
-        plots=map(_plot, figures),
-        examples=examples,
+        "run.html", m=metrics, card=card, calibration=calibration, plots=map(_plot, figures), examples=examples
     )
 
 

@@ -29,12 +29,7 @@ def cmc(curves: Mapping[str, Sequence[float]], title: str = "Cumulative match") 
 def losses(stages: Sequence[Mapping[str, Any]]) -> Figure:
     axes, start = _axes("Training loss", "step", "loss"), 0
     for record in stages:
-        axes.plot(
-            start + np.arange(len(record["losses"])),
-            record["losses"],
-            label=f"stage {record['stage']}",
-            lw=0.8,
-        )
+        axes.plot(start + np.arange(len(record["losses"])), record["losses"], label=f"stage {record['stage']}", lw=0.8)
         start += len(record["losses"])
     axes.legend(fontsize="small")
     return axes.figure
@@ -49,9 +44,7 @@ def histograms(
             axes.hist(values, 40, (0, float(pairs.matrix.max()) or 1), density=True, alpha=0.6, label=name)
     for row, style in zip(thresholds, (":", "--", "-.", "-"), strict=False):
         if row["threshold"] is not None:
-            axes.axvline(
-                row["threshold"], c="black", ls=style, lw=0.9, label=f"{row['aim']:g}% false accepts"
-            )
+            axes.axvline(row["threshold"], c="black", ls=style, lw=0.9, label=f"{row['aim']:g}% false accepts")
     axes.legend(fontsize="small")
     return axes.figure
 

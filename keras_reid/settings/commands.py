@@ -1,7 +1,9 @@
 """The settings of every command but `train`."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import model_validator
 
 from keras_reid.settings.schema import Group, Listed, Precision, Source, Train, option
 
@@ -20,9 +22,7 @@ class Evaluate(Source):
 
 
 class Repeat(Train):
-    splits: Annotated[list[int], Listed] = option(
-        list(range(10)), "the splits to train and test", min_length=1
-    )
+    splits: Annotated[list[int], Listed] = option(list(range(10)), "the splits to train and test", min_length=1)
 
 
 class Export(Group):
@@ -32,6 +32,12 @@ class Export(Group):
     gallery: str = option("", "a gallery to put in the SavedModel, for the rank signature")
     top: int = option(10, "matches that the rank signature returns", ge=1)
     int8: str = option("", "for OpenVINO: images from your cameras to quantise the backbone on")
+
+    @model_validator(mode="after")
+    def _fits_the_format(self) -> Self:
+        if (self.gallery and self.format != "savedmodel") or (self.int8 and self.format != "openvino"):
+            raise ValueError("gallery= goes with format=savedmodel, and int8= with format=openvino")
+        return self
 
 
 class Embed(Source):

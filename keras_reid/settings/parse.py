@@ -21,9 +21,7 @@ class TextLoader(yaml.BaseLoader):
         keys = [key.value for key, _ in node.value]
         for key, _ in node.value:
             if keys.count(key.value) > 1:
-                raise yaml.MarkedYAMLError(
-                    problem=f"'{key.value}' is given twice", problem_mark=key.start_mark
-                )
+                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
 
 
@@ -31,9 +29,7 @@ def read_yaml(path: Path) -> Values:
     try:
         values = yaml.load(path.read_bytes(), TextLoader) or {}
     except (FileNotFoundError, IsADirectoryError) as error:
-        raise InputError(
-            f"There is no file {path}. Settings are a YAML file, then key=value words."
-        ) from error
+        raise InputError(f"There is no file {path}. Settings are a YAML file, then key=value words.") from error
     except yaml.YAMLError as error:
         reason = " ".join(str(error).replace('in "<byte string>",', "at").split())
         raise InputError(f"{path} is not valid YAML in UTF-8: {reason}") from error
@@ -110,9 +106,7 @@ def _explain(schema: type[BaseModel], problem: Mapping[str, Any]) -> str:
         known = [name for name, _ in keys_of(schema)]
         key = next(flatten({key: problem["input"]}), (key,))[0]
         nested = [name for name in known if name.endswith(f".{key}")]
-        return f"there is no key '{key}'. " + (
-            f"Did you mean '{nested[0]}'?" if nested else suggestion(key, known)
-        )
+        return f"there is no key '{key}'. " + (f"Did you mean '{nested[0]}'?" if nested else suggestion(key, known))
     if problem["type"] == "missing":
         return f"{key}=... is required."
     reason = problem["msg"].removeprefix("Value error, ").rstrip(".")

@@ -1,5 +1,6 @@
 """The settings of a training run. A field's description is its line in `--help`."""
 
+import os
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -11,7 +12,11 @@ STAGES = (1, 2, 3, 4)
 def _listed(value: Any) -> Any:
     if isinstance(value, str):
         return [item.strip() for item in value.strip("[]").split(",") if item.strip()]
-    return value
+    return (
+        [os.fspath(item) if isinstance(item, os.PathLike) else item for item in value]
+        if isinstance(value, list | tuple)
+        else value
+    )
 
 
 Listed = BeforeValidator(_listed)
@@ -44,9 +49,7 @@ class Source(Group):
     global_ids: bool = option(False, "a tracker's id means the same person in every camera")
     split: int = option(0, "which of the dataset's splits, or of the seeded ones", ge=0)
     seed: int = option(0, "seeds splits, weights, batches and augmentation", ge=0, lt=2**31)
-    test_share: float = option(
-        0.25, "share of people tested where no split is given; 0 trains on all", ge=0, le=1
-    )
+    test_share: float = option(0.25, "share of people tested where no split is given; 0 trains on all", ge=0, le=1)
 
     def source(self) -> "Source":
         return Source(**self.model_dump(include=set(Source.model_fields)))
@@ -61,7 +64,8 @@ class Network(Group):
     width: int = option(96, "input width; 0 takes 3/8 of the height", ge=0, le=512)
     geometry: Literal["cheap", "paper"] = option("cheap", "VGG16 with or without pool1")
     thin: int = option(1, "divides every channel count, for trials with random weights", ge=1, le=8)
-    stripes: int = option(6, "horizontal parts", ge=1, le=32)
+    stripes: int = option(12, "horizontal stripes described", ge=1, le=32)
+    parts: int = option(0, "part heads, which must divide the stripes; 0 is one for each", ge=0)
     unit: Literal["normalised", "identity", "paper"] = option("normalised", "the kind of residual unit")
     reduction: int = option(4, "a unit's inner width is its channels divided by this", ge=1)
     head: Literal["cosine", "paper"] = option("cosine", "the classifier on each stripe")
@@ -70,13 +74,16 @@ class Network(Group):
     def _large_enough(self) -> Self:
         if 0 < self.height < 64 or 0 < self.width < 32:
             raise ValueError("The input must be at least 64 high and 32 wide")
+        if self.stripes % (self.parts or 1):
+            raise ValueError(f"network.parts={self.parts} must divide network.stripes={self.stripes}")
         return self
 
 
 class Descriptor(Group):
     taps: Annotated[list[str], Listed] = option([], "layers described; empty takes the backbone's usual ones")
+    heads: bool = option(False, "add the heads' output, the tap fc7")
     lomo: bool = option(False, "add LOMO's colour and texture histograms")
-    parts: Literal["whole", "stripes"] = option("whole", "one sub-model a tap, or one more for each stripe")
+    sub_models: Literal["whole", "stripes"] = option("whole", "one sub-model a tap, or one more for each stripe")
     pooling: Literal["mean", "max"] = option("mean", "how a tracklet's frames are pooled")
     frames: int = option(16, "frames used, spread evenly over a tracklet; 0 uses every frame", ge=0)
 
@@ -84,13 +91,9 @@ class Descriptor(Group):
 class Training(Group):
     method: Literal["residual", "finetune"] = option("residual", "train units, or the backbone directly")
     optimiser: Literal["adamw", "sgd"] = option("adamw", "AdamW on a cosine schedule, or SGD at a fixed rate")
-    rates: Annotated[list[Positive], Listed] = per_stage(
-        [3e-3, 2e-3, 2e-3, 1e-5], "learning rate of each stage"
-    )
-    epochs: Annotated[list[Positive], Listed] = per_stage(
-        [4, 2, 14, 2], "passes over the frames in each stage"
-    )
-    min_steps: int = option(0, "a shorter schedule is stretched to this many steps in all", ge=0)
+    rates: Annotated[list[Positive], Listed] = per_stage([3e-3, 1e-3, 1.5e-3, 1e-5], "learning rate of each stage")
+    epochs: Annotated[list[Positive], Listed] = per_stage([4, 1, 23, 2], "passes over the frames in each stage")
+    min_steps: int = option(0, "a shorter schedule is stretched towards this many steps in all", ge=0)
     max_steps: int = option(0, "a longer schedule is shrunk to this many steps in all; 0 sets no bound", ge=0)
     steps: Annotated[list[Count], Listed] = per_stage([0, 0, 0, 0], "steps of each stage; 0 follows epochs")
     people: int = option(16, "people in a batch", ge=2)
@@ -101,7 +104,7 @@ class Training(Group):
     erase: float = option(0.0, "share of images with a random patch erased", ge=0, le=1)
     flip: bool = option(True, "mirror half of the images")
     keep_worse: bool = option(False, "keep a stage even if it hurts on validation people")
-    validation_share: float = option(0.2, "share of training people held out of every stage", ge=0, le=0.5)
+    validation_share: float = option(0.15, "share of training people held out of every stage", ge=0, le=0.5)
     max_people: int = option(0, "train on no more than this many people; 0 takes all", ge=0)
 
 

@@ -71,9 +71,7 @@ class Cluster:
             for address in missed:
                 missed[address] = 0 if _answers(address) else missed[address] + 1
                 if missed[address] >= MISSED_PROBES:
-                    log(
-                        f"Worker {address} has stopped. Start every worker again to resume from the checkpoint."
-                    )
+                    log(f"Worker {address} has stopped. Start every worker again to resume from the checkpoint.")
                     time.sleep(0.1)
                     os._exit(1)
 

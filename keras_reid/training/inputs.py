@@ -37,17 +37,10 @@ def batches(strategy: Any, sampler: Sampler, fetch: Fetch, steps: range, trainin
         return fetch(positions[rows].tolist()), people[rows].astype(np.int32), dice[rows]
 
     def prepared(step: Any, replica: Any) -> tuple[Any, Any]:
-        inputs, people, dice = tf.numpy_function(
-            shard, [step, replica], [example.dtype, tf.int32, tf.float32]
-        )
+        inputs, people, dice = tf.numpy_function(shard, [step, replica], [example.dtype, tf.int32, tf.float32])
         size = -(-sampler.people * sampler.images // replicas)
-        inputs, dice = (
-            tf.ensure_shape(inputs, (size, *example.shape[1:])),
-            tf.ensure_shape(dice, (size, DICE)),
-        )
-        return augment(inputs, dice, training) if example.dtype == np.uint8 else inputs, tf.ensure_shape(
-            people, [size]
-        )
+        inputs, dice = (tf.ensure_shape(inputs, (size, *example.shape[1:])), tf.ensure_shape(dice, (size, DICE)))
+        return augment(inputs, dice, training) if example.dtype == np.uint8 else inputs, tf.ensure_shape(people, [size])
 
     def dataset(context: Any) -> Any:
         local = replicas // context.num_input_pipelines

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from keras_reid.files import Arrays
 from keras_reid.networks.catalogue import CATALOGUE
-from keras_reid.networks.heads import HEAD_KINDS
+from keras_reid.networks.heads import heads_for
 from keras_reid.networks.network import build_network
 from keras_reid.networks.weights import arrays_of, assign, has_units
 from keras_reid.runtime import dtype_policy
@@ -21,19 +21,13 @@ class Learner:
     """Stage 1 takes cached stripes of shape `stripes`; later stages take images."""
 
     def __init__(
-        self,
-        settings: Train,
-        stage: int,
-        weights: Arrays,
-        people: int,
-        strategy: Any,
-        stripes: tuple[int, ...] = (),
+        self, settings: Train, stage: int, weights: Arrays, people: int, strategy: Any, stripes: tuple[int, ...] = ()
     ) -> None:
         self.settings, self.stage, self.strategy = settings, stage, strategy
         network, training = settings.network, settings.training
         self.tap = CATALOGUE[network.backbone].taps[-1]
         with strategy.scope():
-            self.heads = HEAD_KINDS[network.head](people, settings.seed)
+            self.heads = heads_for(network, people, settings.seed)
             layers = [self.heads]
             if stage > 1:
                 units = has_units(weights) or training.method == "residual"
@@ -79,11 +73,11 @@ class Learner:
         def dropout(x: Any, rate: float) -> Any:
             return tf.nn.experimental.stateless_dropout(x, rate, [self.settings.seed, next(draws)], "philox")
 
-        parts = self.heads.parts(stripes, dropout)
+        parts = self.heads(stripes, dropout=dropout)
         smoothing = 0.1 if self.settings.network.head == "cosine" else 0.0
         loss = identity_loss(self.heads.logits(parts, dropout), people, smoothing)
         if weight := self.settings.training.triplet:
-            loss += weight * stripes.shape[1] * triplet_loss(parts, people)
+            loss += weight * parts.shape[1] * triplet_loss(parts, people)
         return loss
 
     def learned(self) -> Arrays:

@@ -15,9 +15,7 @@ from keras_reid.files import Arrays, read_header, read_tensors, write_tensors
 from keras_reid.training.learner import Learner
 
 
-def run_steps(
-    learner: Learner, batches: Callable[[range], Any], checkpoint: Path, writes: bool
-) -> list[float]:
+def run_steps(learner: Learner, batches: Callable[[range], Any], checkpoint: Path, writes: bool) -> list[float]:
     """Train to the end of the stage, from `checkpoint` if it exists. Return every step's loss."""
     settings, label = learner.settings, f"Stage {learner.stage}"
     losses: list[float] = []

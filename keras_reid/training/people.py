@@ -14,7 +14,8 @@ from keras_reid.features.describer import build_describer
 from keras_reid.features.stream import Streamer
 from keras_reid.files import Arrays
 from keras_reid.metric.fitting import Samples
-from keras_reid.networks.catalogue import CATALOGUE, LOMO_TAP, network_taps
+from keras_reid.networks.catalogue import CATALOGUE, HEAD_TAP, LOMO_TAP, network_taps
+from keras_reid.networks.heads import HEADS
 from keras_reid.ranking.figures import Labels
 from keras_reid.runtime import dtype_policy
 from keras_reid.settings.schema import Train
@@ -76,6 +77,14 @@ class Describer:
     def _network(self) -> Streamer:
         return self._streamer(lomo=False)
 
+    def inherit(self, other: "Describer") -> None:
+        """Take over the single frames that `other` has described, where only the heads' weights differ."""
+        self._known, self._room = {f: x for f, x in other._known.items() if len(f) == 1}, other._room
+        if HEAD_TAP in self.taps and self._known:
+            top = CATALOGUE[self.settings.network.backbone].taps[-1]
+            parts = np.asarray(self._model.get_layer(HEADS)(np.stack([x[top] for x in self._known.values()])))
+            self._known = {f: x | {HEAD_TAP: own} for (f, x), own in zip(self._known.items(), parts, strict=True)}
+
     def frames_that_fit(self) -> int:
         values = sum(np.prod(x.shape[1:]) for x in self._network.describer.output.values())
         return int(self.settings.cache_mb * 2**20 // (4 * values))
@@ -99,6 +108,4 @@ class Describer:
         if self.settings.descriptor.lomo and not frame_budget:
             pooled |= cluster().share(self._streamer(lomo=True).describe, frames)
         people, views, _ = labels_of([pieces[0] for pieces in groups])
-        return Samples(
-            pooled, Labels(people, views).take(owners), owners, owners >= len(groups) - len(validation)
-        )
+        return Samples(pooled, Labels(people, views).take(owners), owners, owners >= len(groups) - len(validation))

@@ -13,6 +13,7 @@ STEP_COSTS = (0.0, 2.2, 2.2, 4.0)
 # A backbone's own weights tolerate far smaller steps than new units do.
 FINETUNE_RATE_SHARE = 0.05
 WARM_UP_SHARE = 0.1
+MAX_STRETCH = 2.5  # beyond this, a tiny set is only learned by heart
 
 
 def trained_in(stage: int, method: str) -> Callable[[str], bool]:
@@ -26,7 +27,7 @@ def steps_for(training: Training, frames: int) -> list[int]:
     """Return each stage's steps: its epochs over the frames, kept within the bounds on the total."""
     batches = math.ceil(frames / (training.people * training.images))
     total = sum(training.epochs) * batches
-    bounded = min(max(total, training.min_steps), training.max_steps or math.inf)
+    bounded = min(max(total, min(training.min_steps, MAX_STRETCH * total)), training.max_steps or math.inf)
     planned = (max(round(epochs * batches * bounded / total), 1) for epochs in training.epochs)
     return [given or steps for given, steps in zip(training.steps, planned, strict=True)]
 

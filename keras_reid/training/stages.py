@@ -13,7 +13,7 @@ from keras_reid.data.sampling import Sampler, thinned
 from keras_reid.files import Arrays, read_header, read_tensors, write_tensors
 from keras_reid.metric.fitting import Fitter
 from keras_reid.metric.solvers import Choice
-from keras_reid.networks.catalogue import CATALOGUE, HEAD_TAP
+from keras_reid.networks.catalogue import CATALOGUE
 from keras_reid.ranking.figures import rank, separation
 from keras_reid.settings.schema import STAGES, Metric, Train
 from keras_reid.training.cluster import cluster
@@ -36,9 +36,7 @@ def last_checkpoint(folder: Path) -> Path | None:
 class Trainer:
     """Takes a network from its starting weights, or a finished stage's checkpoint, through later stages."""
 
-    def __init__(
-        self, settings: Train, people: People, start: Arrays, checkpoint: Path | None = None
-    ) -> None:
+    def __init__(self, settings: Train, people: People, start: Arrays, checkpoint: Path | None = None) -> None:
         self.settings, self.people, self.start = settings, people, start
         self.learned: Arrays = read_tensors(checkpoint) if checkpoint else {}
         self.history: list[dict[str, Any]] = read_header(checkpoint)["history"] if checkpoint else []
@@ -54,14 +52,12 @@ class Trainer:
         learner, inputs = self._prepare(stage)
         losses = run_steps(learner, inputs, unfinished, writes)
         learned = self.learned | learner.learned()
-        describer = self.describer
-        if stage > 1 or HEAD_TAP in describer.taps:
-            describer = Describer(self.settings, self.people, self.start | learned)
+        describer = Describer(self.settings, self.people, self.start | learned)
+        if stage == 1:
+            describer.inherit(self.describer)
         record = {"stage": stage, "losses": losses, **self._judge(describer)}
         earlier = [past["separation"] for past in self.history if past["kept"] and "separation" in past]
-        record["kept"] = (
-            self.settings.training.keep_worse or not earlier or record["separation"] >= earlier[-1]
-        )
+        record["kept"] = self.settings.training.keep_worse or not earlier or record["separation"] >= earlier[-1]
         if record["kept"]:
             self.learned, self.describer = learned, describer
         self.history.append(record | {"seconds": time.monotonic() - began})
@@ -81,10 +77,7 @@ class Trainer:
             stripes = self.describer.network([(frame,) for frame in sampler.frames], [tap])[tap]
             fetch, shape = stripes.__getitem__, stripes.shape
         else:
-            fetch, shape = (
-                image_fetcher(sampler.frames, (network.height, network.width), settings.cache_mb),
-                (),
-            )
+            fetch, shape = (image_fetcher(sampler.frames, (network.height, network.width), settings.cache_mb), ())
         learner = Learner(settings, stage, self.weights, len(sampler.cameras), strategy, shape)
         return learner, partial(batches, strategy, sampler, fetch, training=training)
 
@@ -92,9 +85,7 @@ class Trainer:
         """Thin the training frames to those that stage 1 has the steps to draw and the memory to cache."""
         training = self.settings.training
         draws = training.steps[0] * training.people * training.images
-        return thinned(
-            self.people.train, min(max(draws // 2, JUDGING_FRAMES), self.describer.frames_that_fit())
-        )
+        return thinned(self.people.train, min(max(draws // 2, JUDGING_FRAMES), self.describer.frames_that_fit()))
 
     def _judge(self, describer: Describer) -> dict[str, float]:
         """Score the validation people under a fixed XQDA, so that metric settings never change training."""

@@ -48,9 +48,7 @@ class Test:
             embeddings = embed([tracklet.frames for tracklet in self.tracklets], None)["tracklets"]
             name = "cross-camera" if self.cross_camera else "single-camera (not a cross-camera test)"
             return embeddings, {name: self.rank(embeddings)}
-        owners = np.repeat(
-            np.arange(len(self.tracklets)), [len(tracklet.frames) for tracklet in self.tracklets]
-        )
+        owners = np.repeat(np.arange(len(self.tracklets)), [len(tracklet.frames) for tracklet in self.tracklets])
         both = embed([(frame,) for tracklet in self.tracklets for frame in tracklet.frames], owners)
         probe = np.isin(np.arange(len(self.tracklets)), self.query)
         rankings = frame_protocols(both["frames"], owners, self.labels, probe)
@@ -100,9 +98,7 @@ def is_current(folder: Path, model: Model, findings: Findings) -> bool:
     if not (folder / METRICS_FILE).exists():
         return False
     metrics = json.loads((folder / METRICS_FILE).read_text(encoding="utf-8"))
-    stages = [record["stage"] for record in metrics["stages"]] == [
-        record["stage"] for record in model.card.stages
-    ]
+    stages = [record["stage"] for record in metrics["stages"]] == [record["stage"] for record in model.card.stages]
     return stages and (metrics["model"], metrics["test_images"]) == (model.fingerprint, findings.test_digest)
 
 
@@ -116,17 +112,13 @@ def assess(model: Model, dataset: Dataset, findings: Findings, settings: Evaluat
         "metric": "; ".join(f"{tap}: {metric}" for tap, metric in card.metric.items()),
         "shares": {tap: gain**2 for tap, gain in card.gains.items()} if card.normalise else {},
         "average_precision": settings.ap,
-        "stages": [
-            {key: value for key, value in record.items() if key != "losses"} for record in card.stages
-        ],
+        "stages": [{key: value for key, value in record.items() if key != "losses"} for record in card.stages],
         "model": model.fingerprint,
         "test_images": findings.test_digest,
         "notes": findings.warnings[-5:],
     }
     if not model.calibration.people:
-        metrics["notes"].append(
-            "No validation people calibrated this model: its probability is a fixed default."
-        )
+        metrics["notes"].append("No validation people calibrated this model: its probability is a fixed default.")
     if not dataset.testable:
         return Assessment(metrics, model)
     test = Test(dataset)
@@ -140,9 +132,7 @@ def assess(model: Model, dataset: Dataset, findings: Findings, settings: Evaluat
     protocols = {name: ranking.figures(settings.ap) for name, ranking in rankings.items()}
     headline = next(iter(protocols))
     rows = np.array(evenly(test.query.tolist(), PAIRED_QUERIES))
-    pairs = Pairs(
-        distances(embeddings[rows], embeddings[test.gallery]), test.labels.take(rows), test.sides[1]
-    )
+    pairs = Pairs(distances(embeddings[rows], embeddings[test.gallery]), test.labels.take(rows), test.sides[1])
     metrics |= {key: value for key, value in protocols[headline].items() if key != "cmc"} | {
         "protocol": headline,
         "test_people": len(people_of(test.tracklets)),
@@ -158,9 +148,7 @@ def assess(model: Model, dataset: Dataset, findings: Findings, settings: Evaluat
     return Assessment(metrics, model, pairs, _examples(test, embeddings, served))
 
 
-def _optional_rankings(
-    test: Test, embeddings: np.ndarray, model: Model, settings: Evaluate
-) -> dict[str, Ranking]:
+def _optional_rankings(test: Test, embeddings: np.ndarray, model: Model, settings: Evaluate) -> dict[str, Ranking]:
     queries, gallery = embeddings[test.query], embeddings[test.gallery]
     cohorts = {"exponential kernel (uses the query set)": queries} if settings.kernel else {}
     if COHORT in model.arrays:
@@ -168,9 +156,7 @@ def _optional_rankings(
     rankings = {}
     for name, cohort in cohorts.items():
         columns = np.array_split(gallery, -(-len(gallery) // KERNEL_BLOCK))
-        matrix = np.concatenate(
-            [kernel_distance(queries, part, cohort, model.widths) for part in columns], axis=1
-        )
+        matrix = np.concatenate([kernel_distance(queries, part, cohort, model.widths) for part in columns], axis=1)
         rankings[name] = rank([matrix], *test.sides)
     if settings.rerank:
         rankings["re-ranked (uses the query set)"] = rank(reranked_blocks(queries, gallery), *test.sides)

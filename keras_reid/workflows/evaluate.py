@@ -40,9 +40,7 @@ def evaluate(
     dataset = labelled_dataset(settings.source())
     findings = require_sound(dataset)
     if not dataset.testable:
-        raise InputError(
-            f"{dataset.name} has no test people with a match. Give data= that has, or test_share=1."
-        )
+        raise InputError(f"{dataset.name} has no test people with a match. Give data= that has, or test_share=1.")
     assessment = assess(loaded, dataset, findings, settings)
     if settings.table:
         people = People.of(without(dataset.train, findings.leaked), trained or Train())
@@ -50,9 +48,7 @@ def evaluate(
     folder = Path(settings.out) if settings.out else None
     if trained and not folder:
         own = run.record["test_images"] == findings.test_digest
-        folder = (
-            run.folder if own else run.folder / "evaluations" / f"{dataset.name}-{findings.test_digest[:8]}"
-        )
+        folder = run.folder if own else run.folder / "evaluations" / f"{dataset.name}-{findings.test_digest[:8]}"
     if folder and writes:
         assessment.write(folder)
         log(f"Wrote {folder / REPORT_FILE}")

@@ -30,9 +30,7 @@ class Inspection:
         """People, cameras, tracklets and frames: in all, by split and by camera."""
         data = self.dataset
         parts = {"all": data.tracklets, "train": data.train, "query": data.query, "gallery": data.gallery}
-        parts |= {
-            f"camera {name}": own for name, own in group(data.tracklets, lambda t: t.camera).items() if name
-        }
+        parts |= {f"camera {name}": own for name, own in group(data.tracklets, lambda t: t.camera).items() if name}
         return {name: _count(own) for name, own in parts.items() if own}
 
     @cached_property
@@ -42,9 +40,9 @@ class Inspection:
         if self.sheet and not findings.unreadable:
             people = evenly(list(by_person(self.dataset.tracklets).values()), SHEET_PEOPLE)
             with atomic(self.sheet) as scratch:
-                contact_sheet(
-                    [evenly([f for t in own for f in t.frames], SHEET_FRAMES) for own in people]
-                ).save(scratch)
+                contact_sheet([evenly([f for t in own for f in t.frames], SHEET_FRAMES) for own in people]).save(
+                    scratch
+                )
         try:
             hold_out(self.dataset.train, 0, 0)
         except InputError as error:

@@ -20,6 +20,7 @@ from keras_reid.metric.crossfit import cohort_of
 from keras_reid.metric.embedder import Embedder
 from keras_reid.metric.fitting import Fitted, Samples
 from keras_reid.metric.selection import Plan
+from keras_reid.networks.heads import HEADS
 from keras_reid.networks.weights import base_weights, is_head
 from keras_reid.runtime import dtype_policy
 from keras_reid.settings.schema import Train
@@ -49,9 +50,7 @@ class Job:
         people = People.of(without(dataset.train, leaked), settings)
         network = settings.network
         if not network.height:
-            usual = np.median(
-                [read_image(tracklet.frames[0]).shape[0] for tracklet in evenly(people.train, 64)]
-            )
+            usual = np.median([read_image(tracklet.frames[0]).shape[0] for tracklet in evenly(people.train, 64)])
             network = network.replace(height=min(LOMO_HEIGHTS, key=lambda height: abs(height - usual)))
         network = network.replace(width=network.width or max(network.height * 3 // 8, 40))
         start = load(settings.model).network_weights if settings.model else base_weights(network)
@@ -62,9 +61,7 @@ class Job:
         """Turn epochs or minutes into each stage's steps, and say how long a long run will take."""
         settings = self.settings
         steps = steps_for(settings.training, sum(len(tracklet.frames) for tracklet in self.people.train))
-        if settings.last_stage > 1 and (
-            settings.minutes or sum(steps[1 : settings.last_stage]) > LONG_RUN_STEPS
-        ):
+        if settings.last_stage > 1 and (settings.minutes or sum(steps[1 : settings.last_stage]) > LONG_RUN_STEPS):
             forward = cluster().agreed(self._forward_seconds())
             if settings.minutes:
                 factor = 60 * settings.minutes / seconds_for(steps, settings.last_stage, forward)
@@ -91,12 +88,7 @@ class Job:
         return Trainer(self.settings, self.people, self.start, checkpoint)
 
     def model(
-        self,
-        trainer: Trainer,
-        samples: Samples,
-        plan: Plan,
-        fitted: Fitted,
-        calibrations: dict[str, Calibration],
+        self, trainer: Trainer, samples: Samples, plan: Plan, fitted: Fitted, calibrations: dict[str, Calibration]
     ) -> Model:
         """Put the trained network, the fitted metric and their record together."""
         settings, source = self.settings, read_card(self.settings.model) if self.settings.model else None
@@ -117,10 +109,9 @@ class Job:
             seen_images=sorted({image_digest(t.frames[0]) for t in evenly(seen, MAX_HASHED_TRACKLETS)}),
             stages=trainer.history,
         )
-        keeps_heads = settings.network.head == "paper"  # they give the fc7 tap
-        network = {name: x for name, x in trainer.weights.items() if keeps_heads or not is_head(name)}
+        network = {name: x for name, x in trainer.weights.items() if not name.startswith(f"{HEADS}/classifier")}
         arrays = prefixed(network, NETWORK) | prefixed(fitted.weights, METRIC)
         if settings.metric.cohort:
-            embedder = Embedder(*fitted, settings.descriptor.parts, settings.metric.normalise)
+            embedder = Embedder(*fitted, settings.descriptor.sub_models, settings.metric.normalise)
             arrays[COHORT] = cohort_of(samples, settings.metric.cohort, embedder, settings.descriptor.pooling)
         return Model(card.after(source) if source else card, arrays, settings.precision)

@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
@@ -15,6 +15,7 @@ from keras_reid.settings.recipe import recipe
 from keras_reid.settings.schema import Train
 from keras_reid.zoo.card import model_file, read_card
 
+T = TypeVar("T", bound=Train)
 # These may change between the commands of one run. Data is compared by content instead of by path.
 FREE_KEYS = {"stage", "out", "data", "tracks", "precision", "cache_mb", "checkpoint_seconds"}
 SOURCE_DECIDES = ("backbone", "geometry", "thin", "unit", "reduction")
@@ -24,20 +25,18 @@ def absolute(path: str) -> str:
     return os.path.abspath(path) if path and os.path.exists(path) else path
 
 
-def layered(values: Values) -> Train:
+def layered(values: Values, schema: type[T]) -> T:
     """Return the recipe, overridden by the source model's network, overridden by the user's values."""
-    asked, inherited = check(Train, values), {}
+    asked, inherited = check(schema, values), {}
     name = asked.recipe
     if asked.model:
         card = read_card(asked.model)
         name = values.get("recipe", card.recipe)
         inherited = {"network": card.network.model_dump()}
-    settings = check(Train, recipe(name), inherited, values)
+    settings = check(schema, recipe(name), inherited, values)
     for key in SOURCE_DECIDES if inherited else ():
         if getattr(settings.network, key) != inherited["network"][key]:
-            raise InputError(
-                f"{asked.model} has network.{key}={inherited['network'][key]}, which cannot change."
-            )
+            raise InputError(f"{asked.model} has network.{key}={inherited['network'][key]}, which cannot change.")
     network = settings.network
     given_taps = "taps" in merge(values).get("descriptor", {})
     if (
@@ -50,7 +49,7 @@ def layered(values: Values) -> Train:
     return _with_absolute_paths(settings)
 
 
-def _with_absolute_paths(settings: Train) -> Train:
+def _with_absolute_paths(settings: T) -> T:
     model = absolute(settings.model) if settings.model and model_file(settings.model) else settings.model
     network = settings.network.replace(weights=absolute(settings.network.weights))
     return settings.replace(
@@ -92,7 +91,7 @@ class Run:
         if not self.started:
             if self.folder.is_file() or set(visible(self.folder)) - {self._record}:
                 raise InputError(f"{self.folder} already holds other files. Choose an empty or new out=.")
-            return layered(values).replace(out=str(self.folder))
+            return layered(values, Train).replace(out=str(self.folder))
         stored = self.settings
         wanted = _with_absolute_paths(check(Train, stored.model_dump(), values))
         accepted = [dict(flatten(stored.model_dump())), dict(flatten(self.record["asked"]))]

@@ -10,6 +10,7 @@ from keras_reid.metric.cohort import kernel_distance
 from keras_reid.metric.fitting import Fitter
 from keras_reid.metric.selection import Plan
 from keras_reid.networks.catalogue import CATALOGUE, HEAD_TAP
+from keras_reid.networks.weights import is_head
 from keras_reid.ranking.figures import rank
 from keras_reid.settings.schema import Metric, Train
 from keras_reid.training.people import Describer, People
@@ -24,23 +25,17 @@ def tap_table(model: Model, dataset: Dataset, people: People) -> dict[str, dict[
     card, weights = model.card, model.network_weights
     if card.network.backbone == "none":
         raise InputError("table=true compares a network's taps, and this model has no network.")
-    has_fc7 = "heads/fc7" in weights
+    has_fc7 = any(map(is_head, weights))
     taps = [*([HEAD_TAP] if has_fc7 else []), *reversed(CATALOGUE[card.network.backbone].taps)]
-    descriptor = card.descriptor.replace(taps=taps, lomo=False, parts="stripes")
+    descriptor = card.descriptor.replace(taps=taps, heads=False, lomo=False, sub_models="stripes")
     describer = Describer(Train(network=card.network, descriptor=descriptor, cache_mb=2048), people, weights)
     samples, test, table = describer.samples(Metric().samples), Test(dataset), {}
     for letter, method in METHODS.items():
-        fitter = Fitter(
-            samples, "stripes", Metric.model_validate({"method": method, "size": 0, "normalise": False})
-        )
+        fitter = Fitter(samples, "stripes", Metric.model_validate({"method": method, "size": 0, "normalise": False}))
         plan = fitter.choose()
         for tap in taps:
             fitted = fitter.fit(Plan({tap: plan.choices[tap]}, {tap: 1.0}), np.ones_like(samples.held_out))
-            changes = {
-                "descriptor": descriptor.replace(taps=[tap]),
-                "gains": fitted.gains,
-                "normalise": False,
-            }
+            changes = {"descriptor": descriptor.replace(taps=[tap]), "gains": fitted.gains, "normalise": False}
             arrays = prefixed(weights, NETWORK) | prefixed(fitted.weights, METRIC)
             variant = Model(card.model_copy(update=changes | {"holds_base": True}), arrays)
             name = letter + tap[-1] if card.network.backbone == "vgg16" else f"{letter} {tap}"

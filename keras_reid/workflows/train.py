@@ -61,9 +61,7 @@ def train(data: str | PathLike[str] | None = None, **values: Any) -> Model:
         model.name = str(run.folder)
         del trainer  # and with it the cached features
         if not cluster().agreed(is_current(run.folder, model, findings)):
-            assess(model, dataset, findings, Evaluate(model=str(run.folder))).write(
-                run.folder if writes else None
-            )
+            assess(model, dataset, findings, Evaluate(model=str(run.folder))).write(run.folder if writes else None)
     return model
 
 
@@ -72,7 +70,7 @@ def finish(job: Job, trainer: Trainer) -> Model:
     settings = job.settings
     samples = trainer.describer.samples(settings.metric.samples)
     log(f"Fitting the metric on {len(samples.owners)} samples")
-    fitter = Fitter(samples, settings.descriptor.parts, settings.metric)
+    fitter = Fitter(samples, settings.descriptor.sub_models, settings.metric)
     plan = fitter.choose()
     calibrations = cross_calibrate(fitter, plan, settings.descriptor)
     return job.model(trainer, samples, plan, fitter.fit(plan, np.ones_like(samples.held_out)), calibrations)

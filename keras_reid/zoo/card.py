@@ -59,9 +59,7 @@ def model_file(model: str | Path) -> Path | None:
         return trained_presets().get(str(model))
     if path.is_dir():
         raise InputError(f"{path} holds no {MODEL_FILE}. If its training was cut short, run train again.")
-    raise InputError(
-        f"'{model}' is neither a run folder nor a preset. {suggestion(str(model), preset_names())}"
-    )
+    raise InputError(f"'{model}' is neither a run folder nor a preset. {suggestion(str(model), preset_names())}")
 
 
 def read_card(model: str | Path) -> Card:
@@ -71,7 +69,9 @@ def read_card(model: str | Path) -> Card:
             raise InputError(f"{path} is a checkpoint, not a model. Give its run folder.")
         return Card(**header["card"])
     facts = CATALOGUE[str(model)]
-    settings = check(Train, recipe(facts.recipe), {"network.backbone": model, "descriptor.lomo": False})
+    settings = check(
+        Train, recipe(facts.recipe), {"network.backbone": model, "descriptor": {"lomo": False, "heads": False}}
+    )
     taps = network_taps(settings.network, settings.descriptor)
     return Card(
         recipe=facts.recipe,

@@ -76,13 +76,11 @@ class Model:
     @cached_property
     def streamer(self) -> Streamer:
         card, dtype = self.card, dtype_policy(self.precision)
-        return Streamer(
-            build_describer(card.network, card.descriptor, self.network_weights, dtype), card.descriptor
-        )
+        return Streamer(build_describer(card.network, card.descriptor, self.network_weights, dtype), card.descriptor)
 
     @cached_property
     def embedder(self) -> Embedder:
-        return Embedder(self._under(METRIC), self.card.gains, self.card.descriptor.parts, self.card.normalise)
+        return Embedder(self._under(METRIC), self.card.gains, self.card.descriptor.sub_models, self.card.normalise)
 
     @cached_property
     def project(self) -> Any:
@@ -94,20 +92,14 @@ class Model:
     @cached_property
     def widths(self) -> list[int]:
         """The size of each sub-model's part of the embedding."""
-        pooled = {
-            tap: np.zeros((1, *x.shape[1:]), np.float32) for tap, x in self.streamer.describer.output.items()
-        }
+        pooled = {tap: np.zeros((1, *x.shape[1:]), np.float32) for tap, x in self.streamer.describer.output.items()}
         return [block.shape[1] for block in self.embedder.blocks(pooled).values()]
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of everything that decides the embeddings."""
-        arrays = {
-            name: hashlib.sha256(np.ascontiguousarray(x).data).hexdigest() for name, x in self.arrays.items()
-        }
-        return digest(self.card.model_dump(include={"network", "descriptor", "gains", "normalise"}), arrays)[
-            :16
-        ]
+        arrays = {name: hashlib.sha256(np.ascontiguousarray(x).data).hexdigest() for name, x in self.arrays.items()}
+        return digest(self.card.model_dump(include={"network", "descriptor", "gains", "normalise"}), arrays)[:16]
 
     @property
     def calibration(self) -> Calibration:
@@ -120,29 +112,20 @@ class Model:
 
     def stream(self, tracklets: Sequence[TrackletLike] | Frame) -> Iterator[np.ndarray]:
         """Yield the embeddings of consecutive runs of tracklets."""
-        return (
-            self.project(pooled).numpy() for pooled in self.streamer.stream(frames_of(tracklets), "Embedding")
-        )
+        return (self.project(pooled).numpy() for pooled in self.streamer.stream(frames_of(tracklets), "Embedding"))
 
     def embed(self, tracklets: Sequence[TrackletLike] | Frame) -> np.ndarray:
         """Return float32 [n, d]. A tracklet is a list of paths, Pillow images or RGB uint8 arrays, or just one."""
         return np.concatenate(list(self.stream(tracklets)) or [np.zeros((0, sum(self.widths)), np.float32)])
 
     def score(
-        self,
-        queries: Sequence[TrackletLike] | Frame,
-        gallery: Sequence[TrackletLike] | Frame,
-        kernel: bool = False,
+        self, queries: Sequence[TrackletLike] | Frame, gallery: Sequence[TrackletLike] | Frame, kernel: bool = False
     ) -> Scores:
         """Return distances and match probabilities, each [q, g]. `kernel` scores against the stored cohort."""
         if kernel and COHORT not in self.arrays:
-            raise InputError(
-                "This model has no cohort for the exponential kernel. Train with metric.cohort=200."
-            )
+            raise InputError("This model has no cohort for the exponential kernel. Train with metric.cohort=200.")
         a, b = self.embed(queries), self.embed(gallery)
-        matrix = (
-            np.asarray(kernel_distance(a, b, self.arrays[COHORT], self.widths)) if kernel else distances(a, b)
-        )
+        matrix = np.asarray(kernel_distance(a, b, self.arrays[COHORT], self.widths)) if kernel else distances(a, b)
         return Scores(matrix, self.card.calibrations["kernel" if kernel else "distance"].probability(matrix))
 
     def threshold(self, false_accepts: float = 0.01) -> float:
@@ -159,14 +142,12 @@ class Model:
     def compact(self) -> "Model":
         """Return the model as a preset: in float16, without heads, and without a base that can be downloaded."""
         if self.holds_features:
-            raise InputError(
-                "A preset may hold no one's features. Train with metric.method=xqda and no cohort."
-            )
+            raise InputError("A preset may hold no one's features. Train with metric.method=xqda and no cohort.")
         card = self.card
         base = card.holds_base and (card.base_changed or bool(card.network.weights))
 
         def needed(name: str) -> bool:
-            return is_unit(name) or (base if is_base(name) else HEAD_TAP in card.descriptor.taps)
+            return is_unit(name) or (base if is_base(name) else HEAD_TAP in card.gains)
 
         network = {name: x for name, x in self._under(NETWORK).items() if needed(name)}
         arrays = prefixed(network, NETWORK) | prefixed(self._under(METRIC), METRIC)

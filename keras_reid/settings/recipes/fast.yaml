@@ -1,9 +1,9 @@
-# A smaller backbone, for twice the speed of the default.
-network: {backbone: resnet18, height: 192, width: 96}
-descriptor: {lomo: true}
+# A smaller backbone and no LOMO, for speed.
+network: {backbone: resnet18, height: 192, width: 96, stripes: 12, parts: 6}
+descriptor: {heads: true}
 training:
-  min_steps: 200
-  max_steps: 1600
+  min_steps: 1000
+  max_steps: 2000
   triplet: 1
   shift: 0.08
   colour: 0.2

@@ -1,14 +1,13 @@
 # The paper's network in the cheaper geometry, on a schedule for a CPU.
 stage: 1..4
 network: {backbone: vgg16, height: 128, width: 64, geometry: cheap, stripes: 7, unit: normalised, head: paper}
-descriptor: {taps: [pool4], parts: stripes}
+descriptor: {taps: [pool4], sub_models: stripes}
 training:
-  rates: [0.002, 0.002, 0.002, 0.00001]
-  epochs: [8, 2, 12, 1]
-  min_steps: 200
-  max_steps: 1200
+  rates: [0.0005, 0.001, 0.0005, 0.00001]
+  epochs: [10, 1, 14, 1]
+  min_steps: 1000
+  max_steps: 1500
   triplet: 1
   shift: 0.08
   colour: 0.2
   erase: 0.5
-metric: {size: 1024}

@@ -1,0 +1,170 @@
+"""The built-in components. Those that need TensorFlow import it when they run, so a cached run never does."""
+
+import shutil
+from dataclasses import astuple, replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Literal
+
+from keras_reid import runtime
+from keras_reid.data.checks import require_sound
+from keras_reid.data.records import Dataset, Tracklet
+from keras_reid.data.sources import labelled_dataset
+from keras_reid.data.video import find_recordings
+from keras_reid.errors import InputError, Rejected
+from keras_reid.files import digest, file_digest, folder_digest, write_json
+from keras_reid.pipeline import artifacts as kinds
+from keras_reid.pipeline.component import component
+from keras_reid.serving.versions import (
+    FACTS_FILE,
+    WITHDRAWN,
+    facts_of,
+    next_version,
+    register,
+    served_version,
+    versions,
+)
+from keras_reid.settings.commands import Pipeline
+from keras_reid.settings.schema import Source
+from keras_reid.workflows.run import start_digest
+
+Side = Literal["train", "test"]
+TRAINING = ("network", "descriptor", "training", "seed", "model", "minutes", "precision", "cache_mb")
+
+
+def _work() -> ModuleType:
+    runtime.start()
+    from keras_reid.pipeline import work
+
+    return work
+
+
+def _side(dataset: Dataset, side: Side) -> list[Tracklet]:
+    return dataset.train if side == "train" else dataset.test
+
+
+def _contents(tracklets: list[Tracklet], paths: bool) -> str:
+    return digest(
+        [digest(astuple(t if paths else replace(t, frames=())), list(map(file_digest, t.frames))) for t in tracklets]
+    )
+
+
+def _watch_data(settings: Pipeline, side: Side) -> str:
+    if not settings.data:
+        return "synthetic"
+    if Path(settings.data).exists() and (found := find_recordings(Path(settings.data), settings.tracks)):
+        return digest([folder_digest(path) for recording in found for path in (recording.video, recording.tracks)])
+    return _contents(_side(labelled_dataset(settings.source()), side), paths=True)
+
+
+@component(uses=list(Source.model_fields), watch=_watch_data)
+def example_gen(out: kinds.Examples, settings: Pipeline, side: Side) -> None:
+    dataset = labelled_dataset(settings.source())
+    out.save(dataset, _side(dataset, side), _contents(_side(dataset, side), paths=False), settings.data)
+
+
+@component()
+def example_validator(out: kinds.Checks, train: kinds.Examples, test: kinds.Examples) -> None:
+    dataset = replace(train.load(), tracklets=train.load().tracklets + test.load().tracklets)
+    findings = require_sound(dataset)
+    if not dataset.testable:
+        raise InputError(f"{dataset.name} has no test people with a match, so no model could be blessed.")
+    out.write("leaked", sorted(findings.leaked))
+
+
+def _watch_start(settings: Pipeline) -> list[Any]:
+    return [start_digest(settings), settings.minutes and settings.last_stage]
+
+
+@component(uses=TRAINING, watch=_watch_start, resumable=True)
+def trainer(
+    out: kinds.Stage, settings: Pipeline, train: kinds.Examples, checks: kinds.Checks, stage: kinds.Stage | None = None
+) -> None:
+    _work().train_stage(out, settings, train, checks, stage)
+
+
+@component(uses=TRAINING, watch=lambda settings: settings.metric.samples)
+def embedder(
+    out: kinds.Features,
+    settings: Pipeline,
+    train: kinds.Examples,
+    checks: kinds.Checks,
+    stage: kinds.Stage | None = None,
+) -> None:
+    _work().describe(out, settings, train, checks, stage)
+
+
+@component(uses=["metric", "descriptor"])
+def metric_learner(out: kinds.FittedMetric, settings: Pipeline, features: kinds.Features) -> None:
+    _work().learn_metric(out, settings, features)
+
+
+@component(uses=["metric", "recipe", *TRAINING])
+def calibrator(
+    out: kinds.TrainedModel,
+    settings: Pipeline,
+    train: kinds.Examples,
+    checks: kinds.Checks,
+    features: kinds.Features,
+    metric: kinds.FittedMetric,
+    stage: kinds.Stage | None = None,
+) -> None:
+    _work().calibrate(out, settings, train, checks, stage, features, metric)
+
+
+def _rival(settings: Pipeline, model: kinds.TrainedModel) -> tuple[str, str]:
+    """Return the version to beat and its model: the one served, or the one that this very model replaced."""
+    for version in reversed(versions(Path(settings.serving))):
+        if (fingerprint := facts_of(version)["model"]) != model.read("fingerprint"):
+            return str(version), fingerprint
+    return "", ""
+
+
+@component(uses=["tolerance", "min_rank1"], watch=_rival)
+def evaluator(out: kinds.Blessing, settings: Pipeline, model: kinds.TrainedModel, test: kinds.Examples) -> None:
+    _work().bless(out, settings, model, test, _rival(settings, model)[0])
+
+
+@component()
+def infra_validator(out: kinds.ValidatedExport, model: kinds.TrainedModel) -> None:
+    _work().export(out, model)
+
+
+def _is_served(settings: Pipeline, export: kinds.ValidatedExport) -> bool:
+    served = served_version(Path(settings.serving))
+    return served is not None and facts_of(served)["model"] == facts_of(export.path)["model"]
+
+
+@component(uses=["serving"], watch=_is_served, changes_watched=True)
+def pusher(out: kinds.Pushed, settings: Pipeline, export: kinds.ValidatedExport, blessing: kinds.Blessing) -> None:
+    base, facts, verdict = Path(settings.serving), facts_of(export.path), blessing.read("verdict")
+    if not _is_served(settings, export):
+        if not verdict["blessed"]:
+            raise Rejected(f"Not pushed: {verdict['reason']} See {blessing.path / 'report.html'}")
+        if any(facts_of(version)["model"] == facts["model"] for version in versions(base / WITHDRAWN)):
+            raise Rejected("Not pushed: this very model was rolled back before.")
+        with next_version(base) as (scratch, _):
+            if str(served_version(base) or "") != verdict["rival"]:
+                raise Rejected("Not pushed: the served version changed after the comparison. Run the pipeline again.")
+            shutil.copytree(export.path, scratch)
+            write_json(
+                scratch / FACTS_FILE, facts | {"verdict": verdict, "made_by": [str(export.path), str(blessing.path)]}
+            )
+    register(base)
+    out.write("version", str(served_version(base)))
+
+
+BUILT_IN = {
+    part.name: part
+    for part in (
+        example_gen,
+        example_validator,
+        trainer,
+        embedder,
+        metric_learner,
+        calibrator,
+        evaluator,
+        infra_validator,
+        pusher,
+    )
+}

@@ -1,0 +1,75 @@
+"""The record of finished steps, in SQLite: the cache, and the history of every served version."""
+
+import json
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from keras_reid.files import FORMAT_VERSION
+from keras_reid.serving.versions import chosen_version, facts_of
+from keras_reid.settings.commands import Served
+
+DATABASE, STEPS = "lineage.sqlite", "steps"
+SCHEMA = f"""
+CREATE TABLE IF NOT EXISTS executions (
+    key TEXT PRIMARY KEY, step TEXT, folder TEXT, contents TEXT, causes TEXT, inputs TEXT, finished TEXT);
+PRAGMA user_version = {FORMAT_VERSION};
+"""
+
+
+class Execution(NamedTuple):
+    key: str  # a hash of the causes
+    step: str
+    folder: str
+    contents: str  # a hash of the folder
+    causes: dict[str, Any]
+    inputs: list[str]  # their folders
+    finished: str = ""
+
+
+class Lineage:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / DATABASE
+
+    def latest(self, column: str, value: str) -> Execution | None:
+        if not self.path.exists():
+            return None
+        with closing(sqlite3.connect(self.path)) as database:
+            if not database.execute("PRAGMA user_version").fetchone()[0]:
+                return None
+            row = database.execute(
+                f"SELECT * FROM executions WHERE {column} = ? ORDER BY rowid DESC", [value]
+            ).fetchone()
+        return row and Execution(*row[:4], json.loads(row[4]), json.loads(row[5]), row[6])  # type: ignore[call-arg]
+
+    def record(self, done: Execution) -> None:
+        row = [
+            *done[:4],
+            json.dumps(done.causes),
+            json.dumps(done.inputs),
+            datetime.now(UTC).isoformat(timespec="seconds"),
+        ]
+        with closing(sqlite3.connect(self.path)) as database, database:
+            database.executescript(SCHEMA)
+            database.execute("REPLACE INTO executions VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+
+
+def lineage_of(settings: Served) -> dict[str, Any]:
+    """Return what a served version says of itself and, if a pipeline pushed it, every step behind it."""
+    version = chosen_version(settings)
+    facts = facts_of(version)
+    story = {"version": str(version)} | {
+        key: facts.get(key) for key in ("model", "recipe", "trained_on", "metric", "verdict")
+    }
+    steps: dict[str, Any] = {}
+    pending = [Path(folder) for folder in facts.get("made_by", [])]
+    for folder in pending:
+        done = Lineage(folder.parents[1]).latest("folder", folder.name)
+        if done and done.step not in steps:
+            steps[done.step] = {"finished": done.finished, "folder": str(folder), **done.causes}
+            pending += [folder.with_name(name) for name in done.inputs]
+    return story | (
+        {"steps": dict(reversed(steps.items()))} if steps else {key: facts[key] for key in ("network", "descriptor")}
+    )

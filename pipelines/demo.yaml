@@ -1,0 +1,3 @@
+# Train on the synthetic demo network, and serve the model.
+stage: 1..4
+out: runs/demo-pipeline

@@ -1,0 +1,69 @@
+import csv
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from keras_reid.cli.main import main
+from keras_reid.data.synthetic import draw_person
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared/data"
+COMMAND = [sys.executable, "-m", "keras_reid"]
+TINY = {
+    "network.backbone": "resnet18",
+    "network.weights": "random",
+    "network.thin": 8,
+    "network.height": 64,
+    "network.width": 32,
+    "network.stripes": 4,
+    "network.parts": 2,
+    "descriptor.lomo": False,
+    "training.steps": "3,3,4,2",
+    "training.people": 4,
+    "training.keep_worse": True,
+    "precision": "float32",
+}
+TINY_VGG = TINY | {"recipe": "vgg16", "network.backbone": "vgg16", "network.stripes": 3, "network.parts": 0}
+
+
+def words(values):
+    return [f"{key}={value}" for key, value in values.items()]
+
+
+def cli(capsys, *arguments, **values):
+    """Run the command in this process, and return its status, output and errors."""
+    capsys.readouterr()
+    status = main([*map(str, arguments), *words(values)])
+    return status, *capsys.readouterr()
+
+
+def frames(person, camera=0, count=1):
+    return [np.asarray(draw_person(person, camera, frame)) for frame in range(count)]
+
+
+def write_manifest(path, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def rows_of(network):
+    return [
+        {"path": str(path), "person": path.parts[-3], "camera": path.parts[-2]}
+        for path in sorted(network.rglob("*.png"))
+    ]
+
+
+def clusters(seed, people=30, cameras=2, shots=2, size=12, noise=0.5):
+    """Return features, people and cameras, with a shift for each camera."""
+    random = np.random.default_rng(seed)
+    person, camera, _ = np.indices((people, cameras, shots)).reshape(3, -1)
+    x = random.normal(size=(people, size))[person] + random.normal(size=(cameras, size))[camera]
+    return x + noise * random.normal(size=x.shape) * np.linspace(0.2, 3, size), person, camera
+
+
+def same_arrays(a, b):
+    return a.keys() == b.keys() and all(np.array_equal(a[name], b[name]) for name in a)

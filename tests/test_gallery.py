@@ -1,0 +1,154 @@
+import csv
+import io
+import json
+import shutil
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+
+import numpy as np
+import pytest
+from support import cli, frames, rows_of, write_manifest
+
+import keras_reid
+from keras_reid import Gallery, InputError
+from keras_reid.search.store import Entry
+from keras_reid.serving.versions import facts_of, versions
+from keras_reid.zoo.model import Model
+
+
+@pytest.fixture
+def gallery(model, network, tmp_path):
+    """Twelve people from the second camera, indexed on two days."""
+    rows = [
+        row | {"time": f"2026-03-0{1 + i % 2}"}
+        for i, row in enumerate(rows_of(network)[:48])
+        if row["camera"] == "cam2"
+    ]
+    names = {"000": "=1+1", "001": "<script>x</script>", "002": "person-to-forget"}
+    rows = [row | {"person": names.get(row["person"], row["person"])} for row in rows]
+    keras_reid.index(model, write_manifest(tmp_path / "m.csv", rows), gallery=tmp_path / "gallery", precision="float32")
+    return Gallery(tmp_path / "gallery", model, "float32")
+
+
+def negated(model):
+    return Model(
+        model.card.model_copy(update={"gains": {tap: -g for tap, g in model.card.gains.items()}}),
+        model.arrays,
+        "float32",
+    )
+
+
+def test_search_finds_known_people_and_no_match_for_noise(gallery, model, network):
+    noise = np.random.default_rng(0).integers(256, size=(128, 64, 3), dtype=np.uint8)
+    known, stranger = gallery.search([network / "005/cam2/0.png", noise], top=99)
+    assert (known.matched, known.hits[0].person, len(known.hits), stranger.matched) == (True, "005", 24, False)
+    scores = model.score([noise], [hit.path for hit in stranger.hits])
+    np.testing.assert_allclose([hit.distance for hit in stranger.hits], scores.distance[0], atol=1e-4)
+    np.testing.assert_allclose([hit.probability for hit in stranger.hits], scores.probability[0], atol=1e-4)
+
+
+def test_adding_filters_and_a_threshold_that_tightens(gallery, tmp_path):
+    assert keras_reid.index(data=tmp_path / "m.csv", gallery=gallery.folder) == 0
+    assert gallery.add([frames(70)], person="new", camera="door") == 1
+    [everywhere], [door] = (gallery.search(frames(5), cameras=cameras) for cameras in ([], ["door"]))
+    assert [hit.person for hit in door.hits] == ["new"]
+    assert everywhere.threshold < door.threshold
+    with pytest.raises(InputError, match="Did you mean 'door'"):
+        gallery.search(frames(5), cameras=["dor"])
+
+
+def test_formats_keep_names_as_text(gallery, network, tmp_path, capsys):
+    asked = {"gallery": gallery.folder, "query": network / "000/cam2/0.png", "top": 24}
+    rows = list(
+        csv.DictReader(io.StringIO(cli(capsys, "search", format="csv", report=tmp_path / "r.html", **asked)[1]))
+    )
+    assert (rows[0]["person"], rows[0]["match"], len(rows)) == ("'=1+1", "True", 24)
+    assert "<script>" not in (tmp_path / "r.html").read_text()
+    assert "&lt;script&gt;" in (tmp_path / "r.html").read_text()
+    assert json.loads(cli(capsys, "search", format="json", **asked)[1])[0]["hits"][0]["person"] == "=1+1"
+    assert cli(capsys, "search", **asked)[1].splitlines()[0].endswith(": =1+1")
+
+
+def test_deletion_leaves_no_bytes_behind(gallery):
+    gallery.search(frames(2), engine="faiss")
+    with gallery.open() as store:
+        vector = store.vectors(np.array([5]))[0]
+        assert store.entry(5).person == "person-to-forget"
+
+    def traces():
+        stored = b"".join(path.read_bytes() for path in gallery.folder.iterdir())
+        return [
+            b"person-to-forget" in stored,
+            vector[:8].tobytes() in stored,
+            bool(list(gallery.folder.glob("*.index"))),
+        ]
+
+    assert all(traces())
+    assert gallery.delete("person-to-forget") == 2
+    assert not any(traces())
+    assert (gallery.delete(before=datetime(2026, 3, 2)), len(gallery)) == (11, 11)
+    with pytest.raises(InputError, match="what to delete"):
+        gallery.delete()
+
+
+def test_deletion_names_exports_and_replaces_them(gallery, model, tmp_path, capsys):
+    version = keras_reid.export(model, tmp_path / "served", gallery=gallery.folder)
+    gallery.add([frames(70)], person="later")
+    assert keras_reid.delete(gallery.folder, person="later") == (1, [])
+    assert f"{version} still holds" in cli(capsys, "delete", gallery=gallery.folder, person="person-to-forget")[1]
+    assert keras_reid.delete(gallery.folder, reexport=True) == (0, [])
+    [fresh] = versions(tmp_path / "served")
+    assert (fresh.name, facts_of(fresh)["gallery_entries"]) == ("2", 22)
+
+
+def test_a_gallery_refuses_another_model_until_reindexed(gallery, model, network, tmp_path):
+    other = negated(model)
+    with pytest.raises(InputError, match="another model"):
+        keras_reid.index(other, network, gallery=gallery.folder)
+    gallery.add([frames(70), shutil.copy(network / "040/cam1/0.png", tmp_path / "lost.png")], person="late")
+    (tmp_path / "lost.png").rename(tmp_path / "away.png")
+    with pytest.raises(InputError, match=r"lost\.png"):
+        keras_reid.reindex(gallery.folder, other)
+    assert gallery.search(frames(70))[0].hits[0].distance < 1e-3
+    (tmp_path / "away.png").rename(tmp_path / "lost.png")
+    assert keras_reid.reindex(gallery.folder, other, precision="float32") == 26
+    assert Gallery(gallery.folder, precision="float32").search(frames(70))[0].hits[0].distance < 1e-3
+    with pytest.raises(InputError, match="another model"):
+        gallery.search(frames(70))
+
+
+def test_two_writers_and_a_killed_one_lose_nothing(gallery, model):
+    def write(start):
+        return sum(Gallery(gallery.folder, model, "float32").add([frames(start + n)]) for n in range(10))
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(write, (100, 200))) == [10, 10]
+    killed = f"""
+import os, pathlib
+from keras_reid.search.store import transaction
+with transaction(pathlib.Path({str(gallery.folder)!r}), write=True) as store:
+    store.run("PRAGMA cache_size = 1")
+    store.delete("", "9999")
+    os.kill(os.getpid(), 9)
+"""
+    assert subprocess.run([sys.executable, "-c", killed], check=False).returncode == -9
+    assert len(gallery) == 44
+    assert sqlite3.connect(gallery.folder / "gallery.sqlite").execute("PRAGMA integrity_check").fetchone() == ("ok",)
+
+
+def test_faiss_agrees_with_exact_search_as_the_gallery_grows(gallery, model):
+    random = np.random.default_rng(0)
+    centres = random.normal(size=(100, sum(model.widths))).astype("float32")
+    for batch in range(2):
+        with gallery.open(write=True) as store:
+            for row, x in enumerate(centres.repeat(10, 0)):
+                entry = Entry(0, "", f"c{row % 5}", "", "")
+                store.add(entry, f"{batch} {row}", [], x + random.normal(0, 0.3, x.shape))
+        for cameras in ([], ["c1"]):
+            exact, fast = (
+                gallery.nearest(centres[:20], [""] * 20, 2, cameras, engine=name) for name in ("exact", "faiss")
+            )
+            assert np.mean([a.hits == b.hits for a, b in zip(exact, fast, strict=True)]) >= 0.9

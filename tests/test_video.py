@@ -1,0 +1,78 @@
+import av
+import numpy as np
+import pytest
+from PIL import Image
+from support import cli, frames
+
+import keras_reid
+from keras_reid import InputError
+from keras_reid.data.images import read_image
+from keras_reid.data.records import people_of
+from keras_reid.data.sources import read_dataset
+from keras_reid.data.tracks import read_tracks
+from keras_reid.search.linking import link_tracks, simultaneous
+from keras_reid.settings.schema import Source
+
+
+def record(folder, visits, camera=0):
+    """Write a lossless video in which `visits` maps a track's id to its person, first frame and place."""
+    folder.mkdir(parents=True)
+    pictures, rows = np.zeros((12, 128, 256, 3), np.uint8), []
+    for track, (person, start, place) in visits.items():
+        for number, frame in enumerate(frames(person, camera, 12)[start : start + 6], start):
+            pictures[number, :, 64 * place : 64 * place + 64] = frame
+            rows.append(f"{number + 1},{track},{64 * place + 1},1,64,128,0.90,-1,-1,-1\n")
+    with av.open(str(folder / "video.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", 10, width=256, height=128, pix_fmt="bgr0")
+        for picture in [*(av.VideoFrame.from_ndarray(x, "rgb24") for x in pictures), None]:
+            container.mux(stream.encode(picture))
+    (folder / "tracks.txt").write_text("".join(rows))
+    return pictures
+
+
+def test_crops_match_boxes_from_video_and_from_frames(tmp_path):
+    pictures = record(tmp_path / "north", {1: (5, 0, 2)})
+    (tmp_path / "south/img1").mkdir(parents=True)
+    for number, picture in enumerate(pictures, 1):
+        Image.fromarray(picture).save(tmp_path / f"south/img1/{number}.png")
+    (tmp_path / "south/gt.txt").write_text("10,1,-9.4,101,200,50\n")
+    dataset = read_dataset(Source(data=str(tmp_path)))
+    north, south = dataset.tracklets
+    np.testing.assert_array_equal([read_image(frame) for frame in north.frames], frames(5, count=6))
+    assert read_image(south.frames[0]).shape == (28, 190, 3)
+    assert people_of(dataset.tracklets) == {"north:1", "south:1"}
+    assert people_of(read_dataset(Source(data=str(tmp_path), global_ids=True)).tracklets) == {"1"}
+    (tmp_path / "south/gt.txt").write_text("13,1,1,1,9,9\n")
+    with pytest.raises(InputError, match="ends at 12"):
+        read_dataset(Source(data=str(tmp_path)))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_simultaneous_tracks_are_never_joined_even_through_a_third(seed):
+    random = np.random.default_rng(seed)
+    apart = simultaneous(
+        [[(0, int(frame)) for frame in random.integers(40, size=2)] for _ in range(5)] + [[(0, 0)], [(0, 0)]]
+    )
+    people = link_tracks(np.zeros((7, 4), "float32"), apart, 0.01, threshold=1.0)
+    assert not (apart & (people[:, None] == people)).any()
+    assert len(set(people)) < 7
+
+
+def test_link_joins_tracks_and_writes_labels_to_correct(run, tmp_path, capsys):
+    record(tmp_path / "a", {7: (1, 0, 0), 8: (2, 0, 1), 9: (1, 6, 2), 10: (3, 6, 3)})
+    record(tmp_path / "b", {7: (2, 0, 0), 8: (4, 6, 0)}, camera=1)
+    inputs = {
+        key: ",".join(str(tmp_path / camera / name) for camera in "ab")
+        for key, name in (("video", "video.mkv"), ("tracks", "tracks.txt"))
+    }
+    assert cli(capsys, "link", model=run, out=tmp_path / "out", **inputs)[0] == 0
+    before, after = (read_tracks(tmp_path / name) for name in ("a/tracks.txt", "out/a.txt"))
+    assert [box.cells[2:] for box in before] == [box.cells[2:] for box in after]
+    assert [box.track for box in after[::6]] == [1, 2, 1, 3]
+    assert [box.track for box in read_tracks(tmp_path / "out/b.txt")[::6]] == [2, 4]
+    manifest = tmp_path / "out/people/manifest.csv"
+    assert keras_reid.inspect(manifest).counts["all"] == {"people": 4, "cameras": 2, "tracklets": 6, "frames": 36}
+    assert len(list((tmp_path / "out/people/sheets").iterdir())) == 4
+    manifest.write_bytes(manifest.read_bytes().replace(b",4,b,", b",3,b,"))
+    assert "your own changes" in cli(capsys, "link", model=run, out=tmp_path / "out", **inputs)[2]
+    assert "overwrite an input" in cli(capsys, "link", model=run, out=inputs["tracks"], **inputs)[2]
