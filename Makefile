@@ -10,7 +10,7 @@ BIN := .venv/bin
 	touch $@
 
 demo: .venv/installed
-	$(BIN)/keras_reid train stage=1..4 out=runs/demo
+	$(BIN)/keras_reid train stage=1..4 training.max_steps=240 out=runs/demo
 	$(BIN)/keras_reid evaluate model=runs/demo
 	$(BIN)/keras_reid export model=runs/demo out=saved_models/demo
 

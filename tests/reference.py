@@ -1,9 +1,9 @@
 """Slow, plain versions of the numerics, written from the papers and sharing no code with the package."""
 
-import colorsys
 from itertools import combinations
 
 import numpy as np
+from matplotlib.colors import rgb_to_hsv
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import gaussian_filter
 
@@ -58,7 +58,7 @@ def lomo(image):
     reflectance = sum(np.log(intensity / gaussian_filter(intensity, sigma, mode="nearest")) for sigma in (5, 20))
     evened = np.clip(0.5 + (reflectance - reflectance.mean()) / (6 * reflectance.std()), 0, 1)
     rgb = np.minimum((image + 1) * (evened / intensity)[..., None], 1)
-    hsv = np.array([[colorsys.rgb_to_hsv(*pixel) for pixel in row] for row in rgb])
+    hsv = rgb_to_hsv(rgb)
     levels = np.minimum(np.floor(hsv * 8 + 2e-4), 7)
     grey = np.floor((image @ [299, 587, 114] + 500) / 1000)
     found = [[], [], []]
@@ -85,8 +85,10 @@ def _siltp(grey, r):
 
 
 def _row_maxima(codes, bins):
-    rows = sliding_window_view(codes.astype(int), (10, 10))[::5, ::5]
-    return [np.max([np.bincount(window.ravel(), minlength=bins) for window in row], 0) for row in rows]
+    windows = sliding_window_view(codes.astype(int), (10, 10))[::5, ::5]
+    rows, columns = windows.shape[:2]
+    slots = windows + bins * np.arange(rows * columns).reshape(rows, columns, 1, 1)
+    return list(np.bincount(slots.ravel(), minlength=rows * columns * bins).reshape(rows, columns, bins).max(1))
 
 
 def rerank(queries, gallery, k1=20, k2=6, original=0.3):

@@ -19,12 +19,12 @@ def draw_person(person: int, camera: int, frame: int) -> Image.Image:
     shirt, trousers, detail, hair = (
         tuple(np.clip(CLOTH[look.integers(len(CLOTH))] + look.integers(-15, 16, 3), 0, 255)) for _ in range(4)
     )
-    skin, half, style = tuple(SKIN[look.integers(len(SKIN))]), look.integers(10, 16), look.integers(4)
+    skin, half, style = tuple(SKIN[look.integers(len(SKIN))]), int(look.integers(10, 16)), look.integers(4)
     image = Image.new("RGB", (WIDTH, HEIGHT), tuple(light.integers(80, 170, 3)))
     pen = ImageDraw.Draw(image)
     for left, top in pose.integers(-10, [WIDTH, HEIGHT], (5, 2)):
         pen.rectangle([left, top, left + 22, top + 30], tuple(pose.integers(60, 190, 3)))
-    x, y, stride = WIDTH // 2 + pose.integers(-6, 7), pose.integers(-4, 5), pose.integers(1, 10)
+    x, y, stride = (int(pose.integers(*span)) for span in ((WIDTH // 2 - 6, WIDTH // 2 + 7), (-4, 5), (1, 10)))
     for side in (-1, 1):
         pen.line([x + side * 5, y + 66, x + side * (4 + stride), y + 120], trousers, 11)
         pen.line([x + side * half, y + 28, x + side * (half + stride // 2 + 2), y + 64], shirt, 6)

@@ -30,7 +30,7 @@ def read_tracks(path: Path) -> list[Box]:
     # Commas come last: beside another delimiter they are decimal commas.
     delimiter = next((mark for mark in DELIMITERS[::-1] if text.count(mark) >= BOX_COLUMNS - 1), " ")
     boxes: list[Box] = []
-    problems = []
+    problems: list[str] = []
     seen: dict[tuple[int, int], int] = {}
     for number, cells in read_rows(text, delimiter, path):
         if not seen and not problems and not cells[0].lstrip("+-")[:1].isdigit():

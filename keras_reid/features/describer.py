@@ -63,7 +63,7 @@ def sub_models(pooled: Mapping[str, Any], parts: str) -> dict[str, Any]:
     `stripes` is the paper's: every stripe, and their concatenation. `whole` gives the concatenation
     alone, of stripes that weigh the same.
     """
-    vectors = {}
+    vectors: dict[str, Any] = {}
     for tap, x in sorted(pooled.items()):
         _, stripes, values = x.shape
         if parts == "whole":

@@ -54,7 +54,7 @@ def cross_calibrate(fitter: Fitter, plan: Plan, descriptor: Descriptor) -> dict[
         matrices = {"distance": distances(x, x)}
         if metric.cohort:
             cohort = cohort_of(samples, metric.cohort, embedder, descriptor.pooling)
-            widths = [block.shape[1] for block in embedder.blocks(pooled).values()]
+            widths = embedder.widths(pooled)
             matrices["kernel"] = np.asarray(kernel_distance(x, x, cohort, widths))
         for scorer, matrix in matrices.items():
             pairs[scorer].append([matrix[np.triu(mask)] for mask in pair_masks(labels)])

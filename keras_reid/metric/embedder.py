@@ -32,6 +32,10 @@ class Embedder(keras.layers.Layer):
         vectors = sub_models(pooled, self.parts)
         return {name: self.maps[name](x) if name in self.maps else x for name, x in vectors.items()}
 
+    def widths(self, pooled: dict[str, Any]) -> list[int]:
+        """Return the size of each sub-model's part of the embedding of descriptors like these."""
+        return [block.shape[1] for block in self.blocks(pooled).values()]
+
     def call(self, pooled: dict[str, Any]) -> Any:
         blocks, shares = self.blocks(pooled), []
         for tap, names in group(blocks, tap_of).items():

@@ -91,7 +91,8 @@ class Fitter:
 
     def fit(self, plan: Plan, rows: np.ndarray) -> Fitted:
         """Fit a plan on some rows, scaled so that strangers lie about `STRANGER_DISTANCE` apart."""
-        weights, gains = {}, {}
+        weights: Arrays = {}
+        gains = {}
         for tap, chosen in plan.choices.items():
             choice, variance = grown(chosen, self._count(rows) / self.people), 0.0
             for name in self.taps[tap]:

@@ -43,12 +43,13 @@ def _plot(figure: Figure) -> dict[str, str]:
     }
 
 
+def _figure(value: float | None, places: int = 1) -> str:
+    return "–" if value is None else f"{value:.{places}f}"
+
+
 def _render(template: str, **values: Any) -> str:
     pages = jinja2.Environment(loader=jinja2.PackageLoader("keras_reid.report"), autoescape=True)
-    pages.filters |= {
-        "picture": _picture,
-        "figure": lambda value, places=1: "–" if value is None else f"{value:.{places}f}",
-    }
+    pages.filters.update(picture=_picture, figure=_figure)
     return pages.get_template(template).render(values)
 
 

@@ -63,7 +63,7 @@ def _to_onnx(model: Model, path: Path) -> None:
     ]
     model.embedder  # noqa: B018 (its variables must exist before tracing)
     function = tf.function(lambda pixels, lengths: {"embedding": _embed(model, pixels, lengths)}, autograph=False)
-    handlers = {"UnsortedSegmentSum": (_count_by_scatter, [])}
+    handlers: dict[str, Any] = {"UnsortedSegmentSum": (_count_by_scatter, [])}
     with muted():
         tf2onnx.convert.from_function(function, specs, OPSET, custom_op_handlers=handlers, output_path=str(path))
 

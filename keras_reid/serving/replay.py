@@ -10,7 +10,8 @@ import tensorflow.compat.v1 as tf
 
 
 def replay(model: str, requests: str, answers: str) -> None:
-    given, results = dict(np.load(requests)), {}
+    given = dict(np.load(requests))
+    results: dict[str, np.ndarray] = {}
     with tf.Session(graph=tf.Graph()) as session:
         signatures = tf.saved_model.loader.load(session, ["serve"], model).signature_def
         for name in {key.partition("/")[0] for key in given}:

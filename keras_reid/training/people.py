@@ -97,6 +97,9 @@ class Describer:
             self._known, self._room = self._known | fresh, self._room - size
         return {tap: np.stack([(fresh.get(f) or self._known[f])[tap] for f in tracklets]) for tap in taps}
 
+    def lomo(self, tracklets: Sequence[tuple[str, ...]]) -> Arrays:
+        return cluster().share(self._streamer(lomo=True).describe, tracklets)
+
     def samples(self, limit: int, frame_budget: int = 0) -> Samples:
         """Describe `limit` samples at most. With a budget, skip LOMO and thin long tracklets to fit it."""
         validation = bounded(self.people.validation, min(VALIDATION_SAMPLES, limit // 2))
@@ -106,6 +109,6 @@ class Describer:
         frames = [tuple(evenly(piece.frames, each)) for pieces in groups for piece in pieces]
         pooled = self.network(frames, self.taps) if self.taps else {}
         if self.settings.descriptor.lomo and not frame_budget:
-            pooled |= cluster().share(self._streamer(lomo=True).describe, frames)
+            pooled |= self.lomo(frames)
         people, views, _ = labels_of([pieces[0] for pieces in groups])
         return Samples(pooled, Labels(people, views).take(owners), owners, owners >= len(groups) - len(validation))

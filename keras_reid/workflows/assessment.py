@@ -12,7 +12,7 @@ import numpy as np
 from keras_reid.data.checks import Findings, seen_in
 from keras_reid.data.records import Dataset, Tracklet, evenly, labels_of, people_of
 from keras_reid.features.frames import pool
-from keras_reid.files import FORMAT_VERSION, write_json, write_text
+from keras_reid.files import FORMAT_VERSION, Arrays, write_json, write_text
 from keras_reid.metric.cohort import kernel_distance
 from keras_reid.ranking.distances import distance_blocks, distances, nearest
 from keras_reid.ranking.figures import Labels, Ranking, rank
@@ -55,25 +55,28 @@ class Test:
         return both["tracklets"], rankings | {"pooled tracklets, as served": self.rank(both["tracklets"])}
 
 
-Embed = Callable[[Sequence[Sequence[str]], np.ndarray | None], dict[str, np.ndarray]]
+Embed = Callable[[Sequence[Sequence[str]], np.ndarray | None], Arrays]
 
 
 def embed_with(model: Model) -> Embed:
-    def embed(items: Sequence[Sequence[str]], owners: np.ndarray | None) -> dict[str, np.ndarray]:
+    def embed(items: Sequence[Sequence[str]], owners: np.ndarray | None) -> Arrays:
         if owners is None:
             return cluster().share(lambda own: {"tracklets": model.embed(own)}, items)
-        return from_descriptors(cluster().share(model.streamer.describe, items), owners, model)
+        return from_descriptors(
+            cluster().share(model.streamer.describe, items), owners, model.project, model.card.descriptor.pooling
+        )
 
     return embed
 
 
-def from_descriptors(
-    described: dict[str, np.ndarray], owners: np.ndarray | None, model: Model
-) -> dict[str, np.ndarray]:
+def from_descriptors(described: Arrays, owners: np.ndarray | None, project: Callable[..., Any], pooling: str) -> Arrays:
+    """Embed described tracklets, or with `owners` both the described frames and their pooled tracklets."""
     if owners is None:
-        return {"tracklets": model.project(described).numpy()}
-    pooled = pool(described, owners, model.card.descriptor.pooling)
-    return {"frames": model.project(described).numpy(), "tracklets": model.project(pooled).numpy()}
+        return {"tracklets": np.asarray(project(described))}
+    return {
+        "frames": np.asarray(project(described)),
+        "tracklets": np.asarray(project(pool(described, owners, pooling))),
+    }
 
 
 @dataclass

@@ -9,7 +9,7 @@ import numpy as np
 from keras_reid.errors import InputError
 from keras_reid.files import FORMAT_VERSION, write_json
 from keras_reid.settings.commands import Repeat
-from keras_reid.settings.parse import check
+from keras_reid.settings.parse import check, merge
 from keras_reid.workflows.assessment import METRICS_FILE
 from keras_reid.workflows.run import Run
 from keras_reid.workflows.train import train
@@ -24,7 +24,7 @@ def repeat(data: str | PathLike[str] | None = None, **values: Any) -> dict[str, 
     values.pop("splits", None)
     folder, results = Run.named_by(values).folder, []
     for split in splits:
-        train(**values | {"split": split, "out": folder / f"split-{split}"})
+        train(**merge(values, {"split": split, "out": folder / f"split-{split}"}))
         results.append(json.loads((folder / f"split-{split}" / METRICS_FILE).read_text(encoding="utf-8")))
         if results[-1]["rank1"] is None:
             raise InputError(f"Split {split} has no test people, so there is nothing to average.")

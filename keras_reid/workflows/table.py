@@ -1,5 +1,8 @@
 """The RTL paper's comparison of end-to-end (B) and hybrid (H) models at each tap."""
 
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -7,20 +10,20 @@ import numpy as np
 from keras_reid.data.records import Dataset
 from keras_reid.errors import InputError
 from keras_reid.metric.cohort import kernel_distance
+from keras_reid.metric.embedder import Embedder
 from keras_reid.metric.fitting import Fitter
-from keras_reid.metric.selection import Plan
 from keras_reid.networks.catalogue import CATALOGUE, HEAD_TAP
 from keras_reid.networks.weights import is_head
 from keras_reid.ranking.figures import rank
 from keras_reid.settings.schema import Metric, Train
 from keras_reid.training.people import Describer, People
 from keras_reid.workflows.assessment import Test, from_descriptors
-from keras_reid.zoo.model import METRIC, NETWORK, Model, prefixed
+from keras_reid.zoo.model import Model
 
 METHODS = {"B": "euclidean", "H": "xqda"}
 
 
-def tap_table(model: Model, dataset: Dataset, people: People) -> dict[str, dict[str, Any]]:
+def tap_table(model: Model, dataset: Dataset, people: People, only: Collection[str] = ()) -> dict[str, dict[str, Any]]:
     """Return the figures of B7 to H4, or of another backbone's taps, with metrics fitted on `people`."""
     card, weights = model.card, model.network_weights
     if card.network.backbone == "none":
@@ -30,26 +33,27 @@ def tap_table(model: Model, dataset: Dataset, people: People) -> dict[str, dict[
     descriptor = card.descriptor.replace(taps=taps, heads=False, lomo=False, sub_models="stripes")
     describer = Describer(Train(network=card.network, descriptor=descriptor, cache_mb=2048), people, weights)
     samples, test, table = describer.samples(Metric().samples), Test(dataset), {}
-    for letter, method in METHODS.items():
-        fitter = Fitter(samples, "stripes", Metric.model_validate({"method": method, "size": 0, "normalise": False}))
-        plan = fitter.choose()
-        for tap in taps:
-            fitted = fitter.fit(Plan({tap: plan.choices[tap]}, {tap: 1.0}), np.ones_like(samples.held_out))
-            changes = {"descriptor": descriptor.replace(taps=[tap]), "gains": fitted.gains, "normalise": False}
-            arrays = prefixed(weights, NETWORK) | prefixed(fitted.weights, METRIC)
-            variant = Model(card.model_copy(update=changes | {"holds_base": True}), arrays)
-            name = letter + tap[-1] if card.network.backbone == "vgg16" else f"{letter} {tap}"
-            table[name] = _figures(variant, tap, describer, test, dataset.multi_shot)
+    for (letter, method), tap in product(METHODS.items(), taps):
+        name = letter + tap[-1] if card.network.backbone == "vgg16" else f"{letter} {tap}"
+        if only and name not in only:
+            continue
+        metric = Metric.model_validate({"method": method, "size": 0, "normalise": False})
+        fitter = Fitter(replace(samples, pooled={tap: samples.pooled[tap]}), "stripes", metric)
+        embedder = Embedder(*fitter.fit(fitter.choose(), np.ones_like(samples.held_out)), "stripes", normalise=False)
+        table[name] = _figures(embedder, tap, describer, test, dataset.multi_shot)
     return table
 
 
-def _figures(model: Model, tap: str, describer: Describer, test: Test, by_frame: bool) -> dict[str, Any]:
+def _figures(embedder: Embedder, tap: str, describer: Describer, test: Test, by_frame: bool) -> dict[str, Any]:
     def embed(items: Any, owners: np.ndarray | None) -> dict[str, np.ndarray]:
-        return from_descriptors(describer.network(items, [tap]), owners, model)
+        return from_descriptors(
+            describer.network(items, [tap]), owners, embedder, describer.settings.descriptor.pooling
+        )
 
     embeddings, rankings = test.rankings(embed, by_frame)
     queries, gallery = embeddings[test.query], embeddings[test.gallery]
-    kernel = rank([np.asarray(kernel_distance(queries, gallery, queries, model.widths))], *test.sides)
+    widths = embedder.widths(describer.network([test.tracklets[0].frames[:1]], [tap]))
+    kernel = rank([np.asarray(kernel_distance(queries, gallery, queries, widths))], *test.sides)
     first, *_ = rankings.values()
     figures = {key: value for key, value in first.figures().items() if key != "cmc"}
     return figures | {

@@ -93,7 +93,7 @@ class Model:
     def widths(self) -> list[int]:
         """The size of each sub-model's part of the embedding."""
         pooled = {tap: np.zeros((1, *x.shape[1:]), np.float32) for tap, x in self.streamer.describer.output.items()}
-        return [block.shape[1] for block in self.embedder.blocks(pooled).values()]
+        return self.embedder.widths(pooled)
 
     @cached_property
     def fingerprint(self) -> str:

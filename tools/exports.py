@@ -1,0 +1,94 @@
+"""Export a run in every format, and compare each with the Python API on the run's test people.
+
+python tools/exports.py RUN [FORMAT ...], where a format is savedmodel, onnx, openvino or int8.
+"""
+
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import tensorflow as tf
+from timing import timed
+
+import keras_reid
+from keras_reid.data.sources import labelled_dataset
+from keras_reid.features.frames import load_frames
+from keras_reid.features.stream import prefetched
+from keras_reid.ranking.protocols import frame_protocols
+from keras_reid.serving.portable import FLOAT32, import_openvino
+from keras_reid.serving.versions import facts_of
+from keras_reid.workflows.assessment import Test
+from keras_reid.workflows.run import Run
+
+Embed = Callable[[list[str]], np.ndarray]
+
+
+def encoded(paths: list[str]) -> tf.Tensor:
+    return tf.constant([[Path(path).read_bytes()] for path in paths])
+
+
+def runner(version: Path) -> Embed:
+    """Return a function that embeds image files with an exported version, in its own runtime."""
+    facts = facts_of(version)
+    size = facts["network"]["height"], facts["network"]["width"]
+
+    def pixels(paths: list[str]) -> dict[str, np.ndarray]:
+        return {"pixels": load_frames(paths, size)[:, None], "lengths": np.ones(len(paths), np.int32)}
+
+    if facts["format"] == "savedmodel":
+        loaded = tf.saved_model.load(str(version))
+        prepare, run = encoded, lambda batch: loaded.signatures["embed"](frames=batch)["embedding"]
+    elif facts["format"] == "onnx":
+        session = onnxruntime.InferenceSession(version / "model.onnx")
+        prepare, run = pixels, lambda batch: session.run(None, batch)[0]
+    else:
+        compiled = import_openvino().Core().compile_model(version / "model.xml", "CPU", FLOAT32)
+        prepare, run = pixels, lambda batch: compiled(batch)["embedding"]
+    return lambda paths: np.concatenate(
+        [run(batch) for batch in prefetched(prepare, (paths[at : at + 32] for at in range(0, len(paths), 32)))]
+    )
+
+
+def rank1(embed: Embed, test: Test) -> float:
+    """Return the rank-1 of summed image distances, which is CUHK01's multi-shot protocol."""
+    frames = embed([frame for tracklet in test.tracklets for frame in tracklet.frames])
+    owners = np.repeat(np.arange(len(test.tracklets)), [len(tracklet.frames) for tracklet in test.tracklets])
+    probe = np.isin(np.arange(len(test.tracklets)), test.query)
+    return frame_protocols(frames, owners, test.labels, probe)["multi-shot"].figures()["rank1"]
+
+
+def latencies(version: Path, run: str, paths: list[str]) -> None:
+    model, loaded = keras_reid.load(run, "float32"), tf.saved_model.load(str(version))
+    for batch in (1, 32):
+        a, b = paths[:batch], paths[batch : 2 * batch]
+        contests = {
+            "embed": (lambda a=a: loaded.signatures["embed"](frames=encoded(a)), lambda a=a: model.embed(a)),
+            "score": (
+                lambda a=a, b=b: loaded.signatures["score"](query=encoded(a), gallery=encoded(b)),
+                lambda a=a, b=b: model.score(a, b),
+            ),
+        }
+        for name, works in contests.items():
+            served, python = (1000 * timed(work, 30 if batch == 1 else 5)[0] for work in works)
+            print(f"  {name} at batch {batch}: {served:.0f} ms, against {python:.0f} ms in Python")
+
+
+def main(run: str, *formats: str) -> None:
+    dataset = labelled_dataset(Run(run).settings.source())
+    test = Test(dataset)
+    print(f"Python: rank-1 {rank1(keras_reid.load(run).embed, test):.2f}")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in formats or ("savedmodel", "onnx", "openvino"):
+            options = {"format": "openvino", "int8": Run(run).settings.data} if name == "int8" else {"format": name}
+            version = keras_reid.export(run, Path(scratch, name), **options)
+            size = sum(path.stat().st_size for path in version.rglob("*") if path.is_file())
+            print(f"{name}: rank-1 {rank1(runner(version), test):.2f}, {size / 1e6:.0f} MB", flush=True)
+            if name == "savedmodel":
+                latencies(version, run, [tracklet.frames[0] for tracklet in test.tracklets])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,148 @@
+"""Time and memory on large inputs. Each check runs in a process of its own.
+
+python tools/scale.py fit | evaluate | search RUN | mars MARS_INFO_FOLDER | memory FRAMES | kills | link PETS09_FOLDER
+"""
+
+import random
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+from timing import timed
+
+import keras_reid
+from keras_reid.data.records import evenly
+from keras_reid.data.sources import labelled_dataset
+from keras_reid.data.synthetic import write_network
+from keras_reid.metric.fitting import unit_rows
+from keras_reid.metric.solvers import Choice, Problem
+from keras_reid.ranking.distances import distance_blocks
+from keras_reid.ranking.figures import Labels, rank
+from keras_reid.search.store import Entry
+from keras_reid.serving.versions import facts_of, versions
+from keras_reid.workflows.run import Run
+
+GENERATOR = np.random.default_rng(0)
+TINY = {"network.backbone": "resnet18", "network.weights": "random", "network.thin": 8, "descriptor.lomo": False}
+
+
+def clustered(count: int, size: int) -> tuple[np.ndarray, Labels]:
+    labels = Labels(GENERATOR.integers(3000, size=count), GENERATOR.integers(6, size=count))
+    x = GENERATOR.standard_normal((count, size), np.float32)
+    x[:, :64] += GENERATOR.standard_normal((3000, 64), np.float32)[labels.people]
+    return x, labels
+
+
+def fit(_: Path) -> None:
+    """XQDA and kernel IDB-TCA on 100,000 samples of 1,536 values."""
+    x, labels = clustered(100_000, 1536)
+    for choice in (Choice(), Choice("idbtca", kernel="rbf", size=1000)):
+        print(f"{choice}: {timed(lambda c=choice: Problem(x, labels).solve(c).weights(), 1, False)[0]:.0f} s")
+
+
+def evaluate(_: Path) -> None:
+    """CMC and mAP of 12,000 queries against 82,000 entries of 1,024 values."""
+    (x, labels), query = clustered(94_000, 1024), np.arange(94_000) < 12_000
+    blocks = distance_blocks(x[:12_000], x[12_000:])
+    print(f"{timed(lambda: rank(blocks, labels.take(query), labels.take(~query)), 1, False)[0]:.0f} s")
+
+
+def search(scratch: Path, run: str) -> None:
+    """Top 10 of a million entries: 50,000 people of 20 each, spread as the run's test people are."""
+    model, dataset = keras_reid.load(run), labelled_dataset(Run(run).settings.source())
+    a, b = (model.embed([t.frames[0] for t in evenly(side, 300)]) for side in (dataset.query, dataset.gallery))
+    within, between = (a - b) / 2**0.5, (a + b) / 2 - (a + b).mean(0) / 2
+
+    def like(rows: np.ndarray, count: int) -> np.ndarray:
+        return GENERATOR.standard_normal((count, len(rows)), np.float32) @ rows / len(rows) ** 0.5
+
+    centres, gallery = like(between, 50_000), keras_reid.Gallery(scratch / "gallery", model)
+    with gallery.open(write=True) as store:
+        for turn in range(20):
+            for person, vector in enumerate(unit_rows(centres + like(within, len(centres)))):
+                store.add(Entry(0, str(person), "", "", ""), f"{turn} {person}", [], vector)
+    queries, found = unit_rows(centres[:50] + like(within, 50)), {}
+    for engine in ("faiss", "exact"):
+        first = timed(lambda e=engine: gallery.nearest(queries[:1], [""], engine=e), 1, False)[0]
+        each, found[engine] = timed(
+            lambda e=engine: [gallery.nearest(q[None], [""], engine=e)[0] for q in queries], 1, False, 50
+        )
+        print(f"{engine}: {1000 * each:.1f} ms a query, after {first:.0f} s for the first")
+    shared = [{hit.id for hit in x.hits} & {hit.id for hit in y.hits} for x, y in zip(*found.values(), strict=True)]
+    print(f"recall {np.mean(list(map(len, shared))) / 10:.3f}")
+
+
+def mars(scratch: Path, info: str) -> None:
+    """Index MARS from its lists, with frame names made to fit."""
+    shutil.copytree(info, scratch / "info")
+    (scratch / "info").chmod(0o755)
+    (scratch / "bbox_train").mkdir()
+    for half in ("train", "test"):
+        rows = scipy.io.loadmat(scratch / f"info/tracks_{half}_info.mat")[f"track_{half}_info"].tolist()
+        names = [f"{person:04}C{camera}F{n}.jpg" for a, b, person, camera in rows for n in range(a, b + 1)]
+        (scratch / f"info/{half}_name.txt").write_text("\n".join(names))
+    print(timed(lambda: keras_reid.inspect(scratch).counts["all"], 1, False))
+
+
+def memory(scratch: Path, frames: str) -> None:
+    """Train and embed 80 tracklets of FRAMES frames each, using every frame."""
+    data = write_network(scratch / "data", 40, 2, int(frames))
+    values = TINY | {"pattern": "{person}/{tracklet}/*", "descriptor.frames": 0, "cache_mb": 16}
+    model = keras_reid.train(data, out=scratch / "run", **values | {"training.steps": "9,9,30,9"})
+    keras_reid.embed(model, data, out=scratch / "all.npz", pattern=values["pattern"])
+
+
+def kills(scratch: Path) -> None:
+    """Kill a pipeline at 20 random moments, and compare where it ends with an unbroken run."""
+    values = TINY | {
+        "data": write_network(scratch / "data", 40, 2),
+        "training.steps": "9,9,20,9",
+        "checkpoint_seconds": 0,
+    }
+    command = [sys.executable, "-m", "keras_reid", "pipeline", *(f"{key}={value}" for key, value in values.items())]
+    subprocess.run([*command, f"out={scratch / 'whole'}"], check=True, capture_output=True)
+    expected, killed, finished = facts_of(scratch / "whole/serving/1")["model"], 0, 0
+    random.seed(0)
+    while killed < 20:
+        out = scratch / f"broken-{finished}"
+        with subprocess.Popen(
+            [*command, f"out={out}"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        ) as process:
+            try:
+                assert process.wait(random.uniform(0.5, 16)) == 0
+                finished += 1
+            except subprocess.TimeoutExpired:
+                process.kill()
+                killed += 1
+        assert [facts_of(version)["model"] for version in versions(out / "serving")] in ([], [expected])
+    subprocess.run([*command, f"out={out}"], check=True, capture_output=True)
+    assert [facts_of(version)["model"] for version in versions(out / "serving")] == [expected]
+    print(f"{killed} kills over {finished + 1} pipelines; each ended with the unbroken run's model")
+
+
+def link(scratch: Path, folder: str) -> None:
+    """IDF1 of tracker.txt before and after linking, by py-motmetrics (pip install motmetrics)."""
+    np.asfarray = lambda x: np.asarray(x, float)  # motmetrics predates NumPy 2
+    import motmetrics
+
+    keras_reid.link(video=f"{folder}/video.avi", tracks=f"{folder}/tracker.txt", out=scratch / "linked.txt")
+    truth = motmetrics.io.loadtxt(f"{folder}/gt.txt", min_confidence=1)
+    for path in (Path(folder, "tracker.txt"), scratch / "linked.txt"):
+        events = motmetrics.utils.compare_to_groundtruth(truth, motmetrics.io.loadtxt(path), "iou", distth=0.5)
+        print(
+            f"{path.name}: IDF1 {100 * motmetrics.metrics.create().compute(events, metrics=['idf1']).idf1.iloc[0]:.1f}"
+        )
+
+
+if __name__ == "__main__":
+    began = time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder:
+        globals()[sys.argv[1]](Path(folder), *sys.argv[2:])
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"{time.perf_counter() - began:.0f} s in all, peak {peak:.2f} GB")
