@@ -75,14 +75,14 @@ def test_one_changed_image_of_the_same_size_and_time_is_noticed(finished):
 
 def test_a_worse_candidate_is_not_pushed_and_nothing_is_retrained(finished, capsys):
     before = served(finished)
-    status, output, errors = cli(capsys, "pipeline", **finished | {"metric.size": 3})
+    status, output, errors = cli(capsys, "pipeline", **finished | {"metric.size": 4})
     assert (status, served(finished)) == (3, before)
     assert "the candidate is worse than version 1" in errors
     assert ("stage2: cached" in output, "metric: ran (changed: metric.size" in output) == (True, True)
 
 
 def test_push_survives_a_full_disk_then_lineage_and_rollback(finished, capsys, monkeypatch):
-    values, serving = finished | {"metric.size": 3, "tolerance": 100}, finished["out"] / "serving"
+    values, serving = finished | {"metric.size": 4, "tolerance": 100}, finished["out"] / "serving"
 
     def half_copied(source, target):
         target.mkdir()
@@ -96,7 +96,7 @@ def test_push_survives_a_full_disk_then_lineage_and_rollback(finished, capsys, m
     assert (ran(values), ran(values), len(served(values))) == (["push"], [], 2)
     steps = yaml.safe_load(cli(capsys, "lineage", serving=serving)[1])["steps"]
     assert (steps["metric"]["settings"]["metric"]["size"], steps["train_examples"]["settings"]["data"]) == (
-        3,
+        4,
         str(values["data"]),
     )
     assert cli(capsys, "rollback", serving=serving)[1].strip().endswith("1")

@@ -33,22 +33,27 @@ def _train(values: Values) -> None:
     run = Run.named_by(values)
     run.settings_for(values)
     keras_reid.train(**values)
-    if _leave_cluster():
+    if _is_chief():
         printing.print_metrics(json.loads((run.folder / "metrics.json").read_text(encoding="utf-8")))
         print(f"The model and report.html are in {run.folder}")
 
 
+def _evaluate(values: Values) -> None:
+    metrics = keras_reid.evaluate(**values)
+    if _is_chief():
+        printing.print_metrics(metrics)
+
+
 def _embed(values: Values) -> None:
     path = keras_reid.embed(**values)
-    if _leave_cluster():
+    if _is_chief():
         print(path)
 
 
-def _leave_cluster() -> bool:
-    """Wait for the other workers, if any, and return whether this one prints the results."""
+def _is_chief() -> bool:
+    """Of several workers, only one prints the results."""
     from keras_reid.training.cluster import cluster
 
-    cluster().finish()
     return cluster().is_chief
 
 
@@ -91,11 +96,7 @@ def _rollback(values: Values) -> None:
 
 COMMANDS = {
     "train": Command("Train a model, fit its metric and test it", Train, _train),
-    "evaluate": Command(
-        "Test a run or preset, and write its report",
-        schemas.Evaluate,
-        lambda values: printing.print_metrics(keras_reid.evaluate(**values)),
-    ),
+    "evaluate": Command("Test a run or preset, and write its report", schemas.Evaluate, _evaluate),
     "repeat": Command(
         "Train and test on several splits",
         schemas.Repeat,

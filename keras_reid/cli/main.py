@@ -1,5 +1,6 @@
 """The `keras_reid` command."""
 
+import io
 import sqlite3
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ FAILED, BAD_INPUT, REJECTED, INTERRUPTED = 1, 2, 3, 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     name, *words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot show is no failure.
     try:
         if name == "--version":
             print(__version__)

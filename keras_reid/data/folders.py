@@ -9,7 +9,7 @@ from pathlib import Path
 from natsort import natsorted
 
 from keras_reid.data.images import is_image
-from keras_reid.data.records import Tracklet, group
+from keras_reid.data.records import Tracklet, group, label
 from keras_reid.errors import InputError
 
 LABELS = ("person", "camera", "tracklet")
@@ -48,7 +48,7 @@ def read_folder(root: Path, pattern: str = "") -> list[Tracklet]:
         match = expression.fullmatch(unicodedata.normalize("NFC", path))
         if not match:
             raise InputError(f"{root / path} does not fit pattern={pattern}. Move it, or change the pattern.")
-        labels = match.groupdict()
+        labels = {name: label(text) for name, text in match.groupdict().items()}
         return labels.get("person", ""), labels.get("camera", ""), labels.get("tracklet", path)
 
     return [

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from natsort import natsorted
 
-from keras_reid.data.records import Tracklet, group
+from keras_reid.data.records import Tracklet, group, label
 from keras_reid.data.tables import DELIMITERS, read_rows, read_text
 from keras_reid.errors import InputError, raise_all
 
@@ -96,7 +96,7 @@ def _row(number: int, values: dict[str, str], folder: Path) -> tuple[Row, list[s
         time = time and utc(datetime.fromisoformat(time))
     except ValueError:
         problems.append(f"time '{time}' is not ISO 8601, such as 2026-03-01T14:30:00Z")
-    person, camera, tracklet = (unicodedata.normalize("NFC", values[key]) for key in COLUMNS[1:4])
+    person, camera, tracklet = (label(values[key]) for key in COLUMNS[1:4])
     return Row(number, file, values["path"], person, camera, tracklet, split, time), problems
 
 

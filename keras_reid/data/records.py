@@ -1,5 +1,6 @@
 """The one record that every layout is read into."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -55,6 +56,11 @@ class Dataset:
     def testable(self) -> bool:
         """Whether a query can be both right and wrong."""
         return len(people_of(self.test)) > 1 and len(unmatched(self.test)) < len(self.query)
+
+
+def label(text: str) -> str:
+    """Return the one spelling of labels that look the same, whatever their spaces and Unicode forms."""
+    return " ".join(unicodedata.normalize("NFKC", text).split())
 
 
 def group(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

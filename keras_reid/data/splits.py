@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from keras_reid.data.records import Tracklet, by_person, cut, labels_of, people_of
+from keras_reid.data.records import Tracklet, by_person, cut, label, labels_of, people_of
 from keras_reid.data.tables import read_text
 from keras_reid.errors import InputError
 from keras_reid.files import digest
@@ -39,7 +39,9 @@ def pick(splits: Sequence[Sides], split: int, path: Path) -> Sides:
 def listed_sides(path: Path, split: int, people: set[str]) -> Sides:
     """Read one split of a JSON list of {"train": [labels], "test": [labels]}."""
     try:
-        splits = [({*map(str, s["train"])}, {*map(str, s["test"])}) for s in json.loads(read_text(path))]
+        splits = [
+            ({*map(label, s["train"])}, {*map(label, s["test"])}) for s in json.loads(read_text(path), parse_int=str)
+        ]
     except (json.JSONDecodeError, KeyError, TypeError) as error:
         raise InputError(f'{path} must be a JSON list of {{"train": [...], "test": [...]}} ({error}).') from error
     train, test = pick(splits, split, path)

@@ -10,7 +10,7 @@ from keras_reid.data.records import group
 from keras_reid.errors import InputError
 from keras_reid.features.describer import sub_models, tap_of
 from keras_reid.files import Arrays
-from keras_reid.metric.selection import Plan, best, candidates, choose_shares, grown, rank_limit
+from keras_reid.metric.selection import Plan, best, candidates, choose_shares, grown
 from keras_reid.metric.solvers import Choice, Problem, Solution
 from keras_reid.ranking.distances import distances, squared_lengths
 from keras_reid.ranking.figures import Labels, separation
@@ -47,7 +47,7 @@ class Fitter:
         self.samples, self.metric = samples, metric
         self.vectors = {name: np.asarray(x) for name, x in sub_models(samples.pooled, parts).items()}
         self.taps = group(self.vectors, tap_of)
-        self.rank = rank_limit(metric, len(self.vectors))
+        self.rank = metric.size and max(metric.size // len(self.vectors), 1)
         self.people = self._count(~samples.held_out)
 
     def _count(self, rows: np.ndarray) -> int:

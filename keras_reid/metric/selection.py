@@ -6,7 +6,6 @@ from itertools import product
 
 import numpy as np
 
-from keras_reid.errors import InputError
 from keras_reid.metric.solvers import MU, RIDGE, Choice
 from keras_reid.ranking.figures import Labels, separation
 from keras_reid.settings.schema import Metric
@@ -61,9 +60,3 @@ def choose_shares(distances: dict[str, np.ndarray], labels: Labels) -> dict[str,
         fused = (np.sum([trial[name] * distances[name] for name in trial], axis=0) for trial in trials)
         weights = trials[best([separation(matrix, labels) for matrix in fused])]
     return {tap: weight / sum(weights.values()) for tap, weight in weights.items()}
-
-
-def rank_limit(metric: Metric, sub_models: int) -> int:
-    if 0 < metric.size < sub_models:
-        raise InputError(f"metric.size={metric.size} is less than one value for each of {sub_models} sub-models.")
-    return metric.size // sub_models

@@ -98,4 +98,5 @@ HEAD_KINDS: dict[str, type[PaperHeads] | type[CosineHeads]] = {"paper": PaperHea
 
 def heads_for(network: Network, people: int = 0, seed: int = 0) -> Heads:
     """With no people there is no classifier, and the heads only describe."""
-    return HEAD_KINDS[network.head](network.parts or network.stripes, people, seed)
+    parts = max(count for count in range(1, (network.parts or network.stripes) + 1) if not network.stripes % count)
+    return HEAD_KINDS[network.head](parts, people, seed)

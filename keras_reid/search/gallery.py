@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import numpy as np
 
 from keras_reid.data.images import Frame, encode, read_image
 from keras_reid.data.manifest import utc
-from keras_reid.data.records import Tracklet, evenly
+from keras_reid.data.records import Tracklet, evenly, label
 from keras_reid.errors import InputError, suggestion
 from keras_reid.files import atomic, digest, locked, visible
 from keras_reid.metric.calibration import FALSE_ALARMS
@@ -113,12 +112,12 @@ class Gallery:
             rows = []
             for position, frames in enumerate(listed[start : start + ENTRIES_AT_ONCE], start):
                 item = tracklets[position] if isinstance(tracklets, Sequence) else None
-                label = item if isinstance(item, Tracklet) else Tracklet((), _name(frames[0]))
+                known = item if isinstance(item, Tracklet) else Tracklet((), _name(frames[0]))
                 entry = Entry(
-                    0, _text(label.person or person), _text(label.camera or camera), label.time or now, label.name
+                    0, label(known.person or person), label(known.camera or camera), known.time or now, known.name
                 )
                 stored = [_stored(frame, copy) for frame in evenly(frames, self.model.card.descriptor.frames)]
-                rows.append((entry, digest(entry.person, entry.camera, label.time, *map(_identity, stored)), stored))
+                rows.append((entry, digest(entry.person, entry.camera, known.time, *map(_identity, stored)), stored))
             with self.open() as store:
                 rows = [row for row in rows if not store.has(row[1])]
             vectors = self.model.embed([stored for *_, stored in rows])
@@ -183,7 +182,7 @@ class Gallery:
         if not person and not before:
             raise InputError("Say what to delete, with person= or before=.")
         with self.open(write=True) as store:
-            if count := store.delete(_text(person), utc(before) if before else ""):
+            if count := store.delete(label(person), utc(before) if before else ""):
                 self._invalidate(store)
         return count
 
@@ -209,10 +208,6 @@ class Gallery:
         store.set_facts(epoch=store.fact("epoch") + 1)
         forget_indexes(self.folder)
         self._engines.clear()
-
-
-def _text(label: str) -> str:
-    return unicodedata.normalize("NFC", label)
 
 
 def _name(frame: Frame) -> str:

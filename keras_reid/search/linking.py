@@ -11,7 +11,7 @@ from scipy import sparse
 from keras_reid.metric.fitting import unit_rows
 from keras_reid.ranking.distances import distances
 
-MIN_KNOWN_STRANGERS = 10
+MIN_KNOWN_STRANGERS, MIN_TRACKS = 10, 8
 NEVER = 1e12
 
 
@@ -27,17 +27,20 @@ def link_tracks(embeddings: np.ndarray, apart: np.ndarray, false_accepts: float,
     """Return a person number for each track, by average linkage. Tracks that are `apart` never share one.
 
     A model's `threshold` is too loose for a scene that it was not trained on, where everybody looks alike.
-    Simultaneous tracks are certainly strangers, so where there are enough they set a tighter one.
+    Simultaneous tracks are certainly strangers, so they set a tighter one. Where there are too few,
+    all pairs stand in for them, most of which are strangers.
     """
     if len(embeddings) < 2:
         return np.zeros(len(embeddings), int)
     excess = distances(embeddings, embeddings) - threshold
-    if np.count_nonzero(apart) >= 2 * MIN_KNOWN_STRANGERS:
+    known = np.count_nonzero(apart) >= 2 * MIN_KNOWN_STRANGERS
+    if known or len(embeddings) >= MIN_TRACKS:
+        strangers = apart if known else ~np.eye(len(apart), dtype=bool)
         centred = unit_rows(embeddings - embeddings.mean(axis=0))  # What all tracks share is the scene.
         local = distances(centred, centred)
         # Robust estimates, because a tracker sometimes follows one person twice.
-        middle = np.median(local[apart])
-        spread = np.median(np.abs(local[apart] - middle)) / NormalDist().inv_cdf(0.75)
+        middle = np.median(local[strangers])
+        spread = np.median(np.abs(local[strangers] - middle)) / NormalDist().inv_cdf(0.75)
         excess = np.maximum(excess, local - (middle + NormalDist().inv_cdf(false_accepts) * spread))
     zero = max(-float(excess.min()), 0.0)
     costs = scipy.spatial.distance.squareform(np.where(apart, NEVER, excess.astype(float) + zero), checks=False)

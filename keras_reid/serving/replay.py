@@ -4,6 +4,7 @@ python -P replay.py MODEL REQUESTS.npz ANSWERS.npz, where arrays are named `sign
 """
 
 import sys
+from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -11,7 +12,7 @@ import tensorflow.compat.v1 as tf
 
 def replay(model: str, requests: str, answers: str) -> None:
     given = dict(np.load(requests))
-    results: dict[str, np.ndarray] = {}
+    results: dict[str, Any] = {}
     with tf.Session(graph=tf.Graph()) as session:
         signatures = tf.saved_model.loader.load(session, ["serve"], model).signature_def
         for name in {key.partition("/")[0] for key in given}:

@@ -34,7 +34,9 @@ def per_stage(default: Any, description: str) -> Any:
 
 
 class Group(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, validate_default=True
+    )
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
@@ -65,7 +67,7 @@ class Network(Group):
     geometry: Literal["cheap", "paper"] = option("cheap", "VGG16 with or without pool1")
     thin: int = option(1, "divides every channel count, for trials with random weights", ge=1, le=8)
     stripes: int = option(12, "horizontal stripes described", ge=1, le=32)
-    parts: int = option(0, "part heads, which must divide the stripes; 0 is one for each", ge=0)
+    parts: int = option(0, "most part heads, each on equally many stripes; 0 is one for each", ge=0)
     unit: Literal["normalised", "identity", "paper"] = option("normalised", "the kind of residual unit")
     reduction: int = option(4, "a unit's inner width is its channels divided by this", ge=1)
     head: Literal["cosine", "paper"] = option("cosine", "the classifier on each stripe")
@@ -74,8 +76,6 @@ class Network(Group):
     def _large_enough(self) -> Self:
         if 0 < self.height < 64 or 0 < self.width < 32:
             raise ValueError("The input must be at least 64 high and 32 wide")
-        if self.stripes % (self.parts or 1):
-            raise ValueError(f"network.parts={self.parts} must divide network.stripes={self.stripes}")
         return self
 
 

@@ -17,6 +17,13 @@ from keras_reid.training.schedule import optimiser_for, trained_in
 OPTIMISER = "optimiser/"
 
 
+def _gathered(x: Any, replicas: Any) -> Any:
+    """Join every replica's rows. `all_gather` fails across CPU workers, so each fills its slot of a sum."""
+    slots = tf.one_hot(replicas.replica_id_in_sync_group, replicas.num_replicas_in_sync)
+    joined = replicas.all_reduce("SUM", tf.tensordot(slots, tf.cast(x, tf.float32), 0))
+    return tf.cast(tf.reshape(joined, (-1, *x.shape[1:])), x.dtype)
+
+
 class Learner:
     """Stage 1 takes cached stripes of shape `stripes`; later stages take images."""
 
@@ -57,11 +64,7 @@ class Learner:
         with tf.GradientTape() as tape:
             stripes = inputs if self.stage == 1 else self.network(inputs, training=True)[self.tap]
             if count > 1:  # Dropout, batch statistics and mining must see the whole batch.
-                shape = (stripes.shape[0] * count, *stripes.shape[1:])
-                stripes, people = (
-                    tf.ensure_shape(replicas.all_gather(stripes, 0), shape),
-                    replicas.all_gather(people, 0),
-                )
+                stripes, people = _gathered(stripes, replicas), _gathered(people, replicas)
             loss = self._loss(stripes, people, step)
             share = loss / count
         self.optimiser.apply(tape.gradient(share, self.trainable), self.trainable)

@@ -10,10 +10,11 @@ from keras_reid.data.sources import read_dataset
 from keras_reid.files import atomic
 from keras_reid.settings.commands import Embed
 from keras_reid.settings.parse import check
-from keras_reid.training.cluster import cluster
+from keras_reid.training.cluster import cluster, on_every_worker
 from keras_reid.zoo.model import Model, load, name_of
 
 
+@on_every_worker
 def embed(model: str | PathLike[str] | Model, data: str | PathLike[str], **values: Any) -> Path:
     """Write `embeddings`, `paths`, `people` and `cameras` to `out`, one row for each tracklet."""
     workers = cluster()

@@ -11,7 +11,7 @@ from keras_reid.errors import InputError
 from keras_reid.settings.commands import Evaluate
 from keras_reid.settings.parse import check
 from keras_reid.settings.schema import Train
-from keras_reid.training.cluster import cluster
+from keras_reid.training.cluster import cluster, on_every_worker
 from keras_reid.training.people import People
 from keras_reid.workflows.assessment import REPORT_FILE, assess
 from keras_reid.workflows.run import Run, absolute
@@ -19,6 +19,7 @@ from keras_reid.workflows.table import tap_table
 from keras_reid.zoo.model import Model, load, name_of
 
 
+@on_every_worker
 def evaluate(
     model: str | PathLike[str] | Model, data: str | PathLike[str] | None = None, **values: Any
 ) -> dict[str, Any]:

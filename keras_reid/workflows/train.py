@@ -15,7 +15,7 @@ from keras_reid.metric.crossfit import cross_calibrate
 from keras_reid.metric.fitting import Fitter
 from keras_reid.settings.commands import Evaluate
 from keras_reid.settings.parse import merge
-from keras_reid.training.cluster import cluster
+from keras_reid.training.cluster import cluster, on_every_worker
 from keras_reid.training.stages import Trainer, last_checkpoint
 from keras_reid.workflows.assessment import assess, is_current
 from keras_reid.workflows.job import Job
@@ -24,6 +24,7 @@ from keras_reid.zoo.card import MODEL_FILE, read_card
 from keras_reid.zoo.model import Model, load
 
 
+@on_every_worker
 def train(data: str | PathLike[str] | None = None, **values: Any) -> Model:
     """Train, or carry on, the run in `out`, and return its model. With no data, use the synthetic demo.
 
