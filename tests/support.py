@@ -24,7 +24,13 @@ TINY = {
     "training.keep_worse": True,
     "precision": "float32",
 }
-TINY_VGG = TINY | {"recipe": "vgg16", "network.backbone": "vgg16", "network.stripes": 3, "network.parts": 0}
+TINY_VGG = TINY | {
+    "recipe": "vgg16",
+    "network.backbone": "vgg16",
+    "network.head": "paper",
+    "network.stripes": 3,
+    "network.parts": 0,
+}
 
 
 def words(values):

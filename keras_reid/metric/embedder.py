@@ -39,6 +39,8 @@ class Embedder(keras.layers.Layer):
     def call(self, pooled: dict[str, Any]) -> Any:
         blocks, shares = self.blocks(pooled), []
         for tap, names in group(blocks, tap_of).items():
-            share = ops.concatenate([blocks[name] for name in names], 1)
-            shares.append(self.gains[tap] * (unit_length(share) if self.normalise else share))
+            scaled = (
+                unit_length(blocks[name]) / len(names) ** 0.5 if self.normalise else blocks[name] for name in names
+            )
+            shares += [self.gains[tap] * block for block in scaled]
         return ops.concatenate(shares, 1)

@@ -56,7 +56,10 @@ class Fitter:
     def _solve(self, name: str, rows: np.ndarray, choices: Iterable[Choice]) -> Iterator[Solution]:
         problem = Problem(self.vectors[name][rows], self.samples.labels.take(rows))
         try:
-            yield from (problem.solve(choice, self.rank) for choice in choices)
+            for choice in choices:
+                solution = problem.solve(choice, self.rank)
+                # A few directions, such as dark against light clothes, would otherwise decide every match.
+                yield solution._replace(matrix=solution.matrix * solution.ratios**-self.metric.whiten)
         except InputError as error:
             raise InputError(f"The metric cannot be fitted on {name}. {error}") from error
 
@@ -74,8 +77,8 @@ class Fitter:
                     projected[choice.kernel] = solution.basis.project(unseen)
                 own.append(projected[choice.kernel] @ solution.matrix)
         for own in blocks:
-            x = np.concatenate(own, axis=1)
-            x = unit_rows(x) if self.metric.normalise else x * _gain(x.var(axis=0).sum())
+            x = np.concatenate([unit_rows(block) if self.metric.normalise else block for block in own], axis=1)
+            x *= len(own) ** -0.5 if self.metric.normalise else _gain(x.var(axis=0).sum())
             yield distances(x, x)
 
     def choose(self) -> Plan:

@@ -11,7 +11,7 @@ from keras_reid.ranking.figures import Labels, separation
 from keras_reid.settings.schema import Metric
 
 RIDGES = (RIDGE, 6e-4, 2e-3)
-MUS = (MU, MU / 10, MU * 10)
+MUS = (MU, 1e-3)
 WEIGHT_STEPS = (1.0, 0.5, 2.0, 0.2)
 
 
@@ -34,7 +34,7 @@ def candidates(metric: Metric, people: int) -> list[Choice]:
     if metric.method == "xqda":
         return plain
     method = "tca" if metric.method == "tca" else "idbtca"
-    grid = product(("rbf", "linear"), MUS, (people, max(people // 2, 2), 2 * people), ridges)
+    grid = product(("rbf", "linear"), MUS, (2 * people, people), ridges)
     return plain + [Choice(method, ridge, kernel, mu, size) for kernel, mu, size, ridge in grid]
 
 

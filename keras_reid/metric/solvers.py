@@ -15,7 +15,7 @@ from keras_reid.ranking.figures import Labels
 
 Matrix = np.ndarray
 RIDGE = 2e-4
-MU = 1e-3
+MU = 1e-4
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,8 @@ class Metric(Group):
     )
     ridge: float = option(0.0, "XQDA's regulariser over the total within-person variance; 0 chooses", ge=0)
     size: int = option(1024, "most values in the embedding; 0 keeps every useful direction", ge=0)
-    normalise: bool = option(True, "scale the embedding to unit length")
+    whiten: float = option(0.25, "divide each direction by its variance ratio to this power", ge=0, le=0.5)
+    normalise: bool = option(True, "scale each sub-model's output to unit length")
     samples: int = option(3000, "most samples that the metric is fitted on", ge=16)
     cohort: int = option(0, "tracklets stored in the model for the exponential kernel", ge=0)
 

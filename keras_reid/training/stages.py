@@ -92,7 +92,7 @@ class Trainer:
         if not self.people.validation:
             return {}
         samples = describer.samples(JUDGING_SAMPLES, JUDGING_FRAMES)
-        fitter, labels = Fitter(samples, "whole", Metric()), samples.labels.take(samples.held_out)
+        fitter, labels = Fitter(samples, "whole", Metric(whiten=0)), samples.labels.take(samples.held_out)
         matrix = np.sum([next(fitter.trial_distances(tap, [Choice()])) for tap in fitter.taps], axis=0)
         return {
             "separation": cluster().agreed(separation(matrix, labels).mean()),

@@ -94,7 +94,7 @@ class Run:
             return layered(values, Train).replace(out=str(self.folder))
         stored = self.settings
         wanted = _with_absolute_paths(check(Train, stored.model_dump(), values))
-        accepted = [dict(flatten(stored.model_dump())), dict(flatten(self.record["asked"]))]
+        accepted = [dict(flatten(known.model_dump())) for known in (stored, check(Train, self.record["asked"]))]
         for key, value in flatten(wanted.model_dump()):
             if key not in FREE_KEYS and all(value != known[key] for known in accepted):
                 raise InputError(

@@ -37,7 +37,7 @@ def tap_table(model: Model, dataset: Dataset, people: People, only: Collection[s
         name = letter + tap[-1] if card.network.backbone == "vgg16" else f"{letter} {tap}"
         if only and name not in only:
             continue
-        metric = Metric.model_validate({"method": method, "size": 0, "normalise": False})
+        metric = Metric.model_validate({"method": method, "size": 0, "whiten": 0, "normalise": False})
         fitter = Fitter(replace(samples, pooled={tap: samples.pooled[tap]}), "stripes", metric)
         embedder = Embedder(*fitter.fit(fitter.choose(), np.ones_like(samples.held_out)), "stripes", normalise=False)
         table[name] = _figures(embedder, tap, describer, test, dataset.multi_shot)

@@ -10,4 +10,4 @@ training:
   images: 2
   flip: false
   keep_worse: true
-metric: {size: 0, normalise: false}
+metric: {size: 0, whiten: 0, normalise: false}

@@ -1,10 +1,9 @@
 # The paper's network in the cheaper geometry, on a schedule for a CPU.
 stage: 1..4
-network: {backbone: vgg16, height: 128, width: 64, geometry: cheap, stripes: 7, unit: normalised, head: paper}
+network: {backbone: vgg16, height: 128, width: 64, geometry: cheap, stripes: 7, unit: normalised, head: cosine}
 descriptor: {taps: [pool4], sub_models: stripes}
 training:
-  rates: [0.0005, 0.001, 0.0005, 0.00001]
-  epochs: [10, 1, 14, 1]
+  epochs: [4, 1, 16, 1]
   min_steps: 1000
   max_steps: 1500
   triplet: 1
