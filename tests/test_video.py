@@ -9,8 +9,10 @@ from keras_reid import InputError
 from keras_reid.data.images import read_image
 from keras_reid.data.records import people_of
 from keras_reid.data.sources import read_dataset
-from keras_reid.data.tracks import read_tracks
-from keras_reid.search.linking import link_tracks, simultaneous
+from keras_reid.data.tracks import Box, read_tracks
+from keras_reid.metric.calibration import Calibration
+from keras_reid.search.linking import Likeness, mend, reidentify
+from keras_reid.search.motion import continuing, returning, simultaneous
 from keras_reid.settings.schema import Source
 
 
@@ -47,15 +49,47 @@ def test_crops_match_boxes_from_video_and_from_frames(tmp_path):
         read_dataset(Source(data=str(tmp_path)))
 
 
-@pytest.mark.parametrize("seed", range(5))
+def link_tracks(likeness, apart, near, rate):
+    return reidentify(likeness, apart, mend(likeness, apart, near, rate), rate)
+
+
+def walk(frames, start=0.0):
+    """A track of a person 100 high, who is at `start` in frame 0 and walks 10 a frame."""
+    return [Box(frame, 0, start + 10 * frame, 0, 40, 100, True, ()) for frame in frames]
+
+
+@pytest.mark.parametrize("seed", range(8))
 def test_simultaneous_tracks_are_never_joined_even_through_a_third(seed):
     random = np.random.default_rng(seed)
-    apart = simultaneous(
-        [[(0, int(frame)) for frame in random.integers(40, size=2)] for _ in range(5)] + [[(0, 0)], [(0, 0)]]
-    )
-    people = link_tracks(np.zeros((7, 4), "float32"), apart, 0.01, threshold=1.0)
+    tracks = [walk(range(start, start + 8)) for start in random.integers(50, size=7)]
+    apart = simultaneous([0] * 7, tracks)
+    likeness = Likeness(np.zeros((7, 4), "float32"), np.zeros_like(apart), Calibration())
+    people = link_tracks(likeness, apart, continuing([0] * 7, tracks) & bool(seed % 2), 0.1)
     assert not (apart & (people[:, None] == people)).any()
+    assert apart.any()
     assert len(set(people)) < 7
+
+
+def test_a_track_that_continues_another_needs_less_likeness():
+    tracks = [
+        walk(range(10)),
+        walk(range(15, 25)),
+        walk(range(15, 25), 900),
+        walk(range(200, 210)),
+        walk(range(15, 25)),
+    ]
+    cameras, calibration = [0, 0, 0, 0, 1], Calibration()
+    near, apart = continuing(cameras, tracks), simultaneous(cameras, tracks)
+    assert np.argwhere(near).tolist() == [[0, 1], [1, 0]]
+    equally_alike = np.eye(5, dtype="float32") * (calibration.threshold(0.05) / 2) ** 0.5
+    people = link_tracks(Likeness(equally_alike, apart, calibration), apart, near, 0.1)
+    assert (people[0] == people[1], len(set(people))) == (True, 4)
+
+
+def test_leaving_the_picture_is_told_from_being_lost_in_it():
+    lost, found, leaves, enters = walk(range(20)), walk(range(25, 40)), walk(range(45, 76)), walk(range(80, 99), -800)
+    returns = returning([0] * 4, [lost, found, leaves, enters], [(100, 800)])
+    assert np.argwhere(np.triu(returns)).tolist() == [[0, 3], [1, 3], [2, 3]]
 
 
 def test_link_joins_tracks_and_writes_labels_to_correct(run, tmp_path, capsys):

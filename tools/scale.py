@@ -131,9 +131,11 @@ def link(scratch: Path, folder: str) -> None:
     np.asfarray = lambda x: np.asarray(x, float)  # motmetrics predates NumPy 2
     import motmetrics
 
-    keras_reid.link(video=f"{folder}/video.avi", tracks=f"{folder}/tracker.txt", out=scratch / "linked.txt")
-    truth = motmetrics.io.loadtxt(f"{folder}/gt.txt", min_confidence=1)
-    for path in (Path(folder, "tracker.txt"), scratch / "linked.txt"):
+    outputs = {scratch / f"returns={returns}.txt": returns for returns in (True, False)}
+    for out, returns in outputs.items():
+        keras_reid.link(video=f"{folder}/video.avi", tracks=f"{folder}/tracker.txt", out=out, returns=returns)
+    truth = motmetrics.io.loadtxt(f"{folder}/gt.txt")
+    for path in (Path(folder, "tracker.txt"), *outputs):
         events = motmetrics.utils.compare_to_groundtruth(truth, motmetrics.io.loadtxt(path), "iou", distth=0.5)
         print(
             f"{path.name}: IDF1 {100 * motmetrics.metrics.create().compute(events, metrics=['idf1']).idf1.iloc[0]:.1f}"

@@ -86,6 +86,10 @@ def _frames(video: Path) -> Iterator[Callable[[], np.ndarray]]:
         raise InputError(f"{video} cannot be read as a video ({error}). Check the file.") from error
 
 
+def picture_size(video: Path) -> tuple[int, ...]:
+    return next(_frames(video))().shape[:2]
+
+
 def _crop(pixels: np.ndarray, box: Box) -> np.ndarray:
     top, bottom = (max(round(edge - 1), 0) for edge in (box.top, box.top + box.height))
     left, right = (max(round(edge - 1), 0) for edge in (box.left, box.left + box.width))

@@ -1,13 +1,13 @@
-"""Deciding which tracks are one person."""
+"""Deciding which tracks are one person. Tracks that are `apart` are never joined."""
 
-from collections.abc import Sequence
 from statistics import NormalDist
 
 import numpy as np
 import scipy.cluster.hierarchy
 import scipy.spatial.distance
-from scipy import sparse
 
+from keras_reid.metric.calibration import Calibration
+from keras_reid.metric.covariance import group_sums
 from keras_reid.metric.fitting import unit_rows
 from keras_reid.ranking.distances import distances
 
@@ -15,33 +15,53 @@ MIN_KNOWN_STRANGERS, MIN_TRACKS = 10, 8
 NEVER = 1e12
 
 
-def simultaneous(moments: Sequence[Sequence[tuple[int, int]]]) -> np.ndarray:
-    """Return [n, n]: whether two tracks share a moment, which is a camera's number and a frame's."""
-    numbers: dict[tuple[int, int], int] = {}
-    cells = [(row, numbers.setdefault(moment, len(numbers))) for row, own in enumerate(moments) for moment in own]
-    present = sparse.csr_array((np.ones(len(cells)), tuple(np.array(cells).T)))
-    return ((present @ present.T).toarray() > 0) & ~np.eye(len(moments), dtype=bool)
+class Likeness:
+    """How tracks' distances compare with strangers' distances.
 
-
-def link_tracks(embeddings: np.ndarray, apart: np.ndarray, false_accepts: float, threshold: float) -> np.ndarray:
-    """Return a person number for each track, by average linkage. Tracks that are `apart` never share one.
-
-    A model's `threshold` is too loose for a scene that it was not trained on, where everybody looks alike.
-    Simultaneous tracks are certainly strangers, so they set a tighter one. Where there are too few,
-    all pairs stand in for them, most of which are strangers.
+    A model's thresholds are too loose for a scene that it was not trained on, where everybody looks alike.
+    Simultaneous tracks are certainly strangers, so they set tighter ones. Where there are too few, all
+    pairs stand in for them, most of which are strangers.
     """
-    if len(embeddings) < 2:
-        return np.zeros(len(embeddings), int)
-    excess = distances(embeddings, embeddings) - threshold
-    known = np.count_nonzero(apart) >= 2 * MIN_KNOWN_STRANGERS
-    if known or len(embeddings) >= MIN_TRACKS:
-        strangers = apart if known else ~np.eye(len(apart), dtype=bool)
-        centred = unit_rows(embeddings - embeddings.mean(axis=0))  # What all tracks share is the scene.
-        local = distances(centred, centred)
-        # Robust estimates, because a tracker sometimes follows one person twice.
-        middle = np.median(local[strangers])
-        spread = np.median(np.abs(local[strangers] - middle)) / NormalDist().inv_cdf(0.75)
-        excess = np.maximum(excess, local - (middle + NormalDist().inv_cdf(false_accepts) * spread))
-    zero = max(-float(excess.min()), 0.0)
-    costs = scipy.spatial.distance.squareform(np.where(apart, NEVER, excess.astype(float) + zero), checks=False)
-    return scipy.cluster.hierarchy.fcluster(scipy.cluster.hierarchy.linkage(costs, "average"), zero, "distance") - 1
+
+    def __init__(self, embeddings: np.ndarray, apart: np.ndarray, calibration: Calibration) -> None:
+        self.plain, self.calibration, self.local = distances(embeddings, embeddings), calibration, None
+        known = np.count_nonzero(apart) >= 2 * MIN_KNOWN_STRANGERS
+        if known or len(embeddings) >= MIN_TRACKS:
+            centred = unit_rows(embeddings - embeddings.mean(axis=0))  # What all tracks share is the scene.
+            self.local = distances(centred, centred)
+            strangers = self.local[apart if known else ~np.eye(len(apart), dtype=bool)]
+            # Robust estimates, because a tracker sometimes follows one person twice.
+            middle = float(np.median(strangers))
+            self.strangers = NormalDist(
+                middle, float(np.median(abs(strangers - middle))) / NormalDist().inv_cdf(0.75) + 1e-6
+            )
+
+    def excess(self, rate: float) -> np.ndarray:
+        """Return [n, n], below 0 for pairs that are nearer than all but `rate` of strangers."""
+        excess = self.plain - self.calibration.threshold(rate)
+        return excess if self.local is None else np.maximum(excess, self.local - self.strangers.inv_cdf(rate))
+
+
+def mend(likeness: Likeness, apart: np.ndarray, continuing: np.ndarray, false_alarms: float) -> np.ndarray:
+    """Return a number for each track, shared by those that continue each other. The most alike join first.
+
+    A track has few candidates here, so a loose likeness keeps wrong joins to `false_alarms` of tracks.
+    """
+    costs = likeness.excess(false_alarms / np.maximum(continuing.sum(axis=1), 1).mean())
+    chains, pairs = np.arange(len(costs)), np.argwhere(np.triu(continuing & (costs < 0)))
+    for a, b in pairs[costs[tuple(pairs.T)].argsort(kind="stable")]:
+        if not apart[np.ix_(chains == chains[a], chains == chains[b])].any():
+            chains[chains == chains[b]] = chains[a]
+    return np.unique(chains, return_inverse=True)[1]
+
+
+def reidentify(likeness: Likeness, apart: np.ndarray, chains: np.ndarray, false_alarms: float) -> np.ndarray:
+    """Return a person number for each track, by average linkage of chains. Any other track is a candidate."""
+    sizes = np.bincount(chains)
+    if len(sizes) < 2:
+        return chains
+    costs = np.where(apart, NEVER, likeness.excess(false_alarms / (len(chains) - 1)).astype(float))
+    costs = group_sums(group_sums(costs, chains).T, chains) / np.outer(sizes, sizes)
+    zero = max(-costs.min(), 0.0)
+    tree = scipy.cluster.hierarchy.linkage(scipy.spatial.distance.squareform(costs + zero, checks=False), "average")
+    return scipy.cluster.hierarchy.fcluster(tree, zero, "distance")[chains] - 1

@@ -90,7 +90,10 @@ class Link(Group):
     tracks: Annotated[list[str], Listed] = option(..., "a track file for each camera")
     out: Annotated[list[str], Listed] = option(..., "a track file to write for each camera")
     model: str = option("resnet50-cuhk01", MODEL)
-    false_accepts: float = option(0.01, "share of pairs of different people that may be joined", gt=0, lt=1)
+    returns: bool | None = option(
+        None, "join people who leave the picture and come back; by default, with several cameras"
+    )
+    false_alarms: float = option(0.1, "share of tracks that may be joined to a stranger's", gt=0, le=0.5)
     precision: Precision = option("auto", PRECISION)
 
 

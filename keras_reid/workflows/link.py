@@ -9,11 +9,12 @@ from keras_reid.data.images import contact_sheet
 from keras_reid.data.records import evenly, group
 from keras_reid.data.sources import MANIFEST
 from keras_reid.data.tables import to_csv
-from keras_reid.data.tracks import read_tracks, relabelled
-from keras_reid.data.video import Recording, camera_names, crop_tracks
+from keras_reid.data.tracks import Box, read_tracks, relabelled
+from keras_reid.data.video import Recording, camera_names, crop_tracks, picture_size
 from keras_reid.errors import InputError
 from keras_reid.files import atomic, file_digest, write_text
-from keras_reid.search.linking import link_tracks, simultaneous
+from keras_reid.search.linking import Likeness, mend, reidentify
+from keras_reid.search.motion import continuing, returning, simultaneous
 from keras_reid.settings.commands import Link
 from keras_reid.settings.parse import check
 from keras_reid.zoo.model import Model, load, name_of
@@ -57,15 +58,7 @@ def link(model: str | Model = "", **values: Any) -> Linked:
             for camera, recording in enumerate(recordings)
             for id, frames in crop_tracks(recording, boxes[camera], scratch / "crops" / str(camera + 1)).items()
         }
-        apart = simultaneous([[(track[0], box.frame) for box in rows[track]] for track in crops])
-        threshold = loaded.calibration.threshold(settings.false_accepts)
-        people = dict(
-            zip(
-                crops,
-                link_tracks(loaded.embed(list(crops.values())), apart, settings.false_accepts, threshold),
-                strict=True,
-            )
-        )
+        people = _people(crops, rows, recordings, loaded, settings)
         numbers: dict[Any, int] = {}
         in_order = sorted(rows, key=lambda track: (track[0], min(box.frame for box in rows[track]), track[1]))
         ids = {track: numbers.setdefault(people.get(track, track), len(numbers) + 1) for track in in_order}
@@ -74,6 +67,22 @@ def link(model: str | Model = "", **values: Any) -> Linked:
     for camera, file in enumerate(files):
         write_text(file, relabelled(boxes[camera], {id: new for (own, id), new in ids.items() if own == camera}))
     return Linked(ids, files, folder / MANIFEST)
+
+
+def _people(
+    crops: dict[Track, tuple[str, ...]],
+    rows: dict[Track, list[Box]],
+    recordings: list[Recording],
+    model: Model,
+    settings: Link,
+) -> dict[Track, int]:
+    cameras, tracks = [camera for camera, _ in crops], [rows[track] for track in crops]
+    apart = simultaneous(cameras, tracks)
+    likeness = Likeness(model.embed(list(crops.values())), apart, model.calibration)
+    if not (len(recordings) > 1 if settings.returns is None else settings.returns):
+        apart |= returning(cameras, tracks, [picture_size(recording.video) for recording in recordings])
+    chains = mend(likeness, apart, continuing(cameras, tracks), settings.false_alarms)
+    return dict(zip(crops, reidentify(likeness, apart, chains, settings.false_alarms).tolist(), strict=True))
 
 
 def _places(settings: Link) -> tuple[list[Recording], list[Path], Path]:
