@@ -61,14 +61,13 @@ class Experiments:
         return {name: row["rank1"] for name, row in table.items()} | extra
 
     def stages(self) -> Row:
-        """Table 2: B7 and H4 after each stage."""
+        """Table 2: B7 and H4 after each stage that was kept."""
         (model, people), row = self._run("rtl"), {}
         start = Job.prepare(Run(model.name).settings, self.dataset, self.leaked).start
-        for record in model.card.stages:
+        for record in (record for record in model.card.stages if record["kept"]):
             weights = start | read_tensors(checkpoint_of(Run(model.name).checkpoints, record["stage"]))
-            label = f"stage {record['stage']}" + ("" if record["kept"] else " (not kept)")
             table = self._table(Model(model.card, prefixed(weights, NETWORK)), people, "B7", "H4")
-            row |= {f"{name}, {label}": value for name, value in table.items()}
+            row |= {f"{name}, stage {record['stage']}": value for name, value in table.items()}
         return row
 
     def people(self) -> Row:

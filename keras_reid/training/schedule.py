@@ -6,10 +6,10 @@ from collections.abc import Callable
 import keras
 
 from keras_reid.networks.weights import is_base, is_head, is_unit
-from keras_reid.settings.schema import STAGES, Training
+from keras_reid.settings.schema import Training
 
 # A step's cost over a forward pass of the same batch. Stage 1 runs on cached features.
-STEP_COSTS = (0.0, 2.2, 2.2, 4.0)
+STEP_COSTS = (0.0, 2.0, 2.0, 4.0)
 # A backbone's own weights tolerate far smaller steps than new units do.
 FINETUNE_RATE_SHARE = 0.05
 WARM_UP_SHARE = 0.1
@@ -32,8 +32,8 @@ def steps_for(training: Training, frames: int) -> list[int]:
     return [given or steps for given, steps in zip(training.steps, planned, strict=True)]
 
 
-def seconds_for(steps: list[int], last_stage: int, forward_seconds: float) -> float:
-    return forward_seconds * sum(steps[stage - 1] * STEP_COSTS[stage - 1] for stage in STAGES[:last_stage])
+def seconds_for(steps: list[int], stages: range, forward_seconds: float) -> float:
+    return forward_seconds * sum(steps[stage - 1] * STEP_COSTS[stage - 1] for stage in stages)
 
 
 def optimiser_for(training: Training, stage: int) -> keras.optimizers.Optimizer:

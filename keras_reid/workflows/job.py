@@ -57,24 +57,25 @@ class Job:
         start = {name: array for name, array in start.items() if not is_head(name)}
         return cls(settings.replace(network=network), dataset.name, people, start)
 
-    def schedule(self) -> None:
-        """Turn epochs or minutes into each stage's steps, and say how long a long run will take."""
-        settings = self.settings
+    def schedule(self, done: int = 0) -> None:
+        """Turn epochs or minutes into each stage's steps, and say how long the stages after `done` will take."""
+        settings, last = self.settings, self.settings.last_stage
         steps = steps_for(settings.training, sum(len(tracklet.frames) for tracklet in self.people.train))
-        if settings.last_stage > 1 and (settings.minutes or sum(steps[1 : settings.last_stage]) > LONG_RUN_STEPS):
+        budgeted = settings.minutes and settings.network.backbone != "none" and not all(settings.training.steps)
+        if budgeted or sum(steps[max(done, 1) : last]) > LONG_RUN_STEPS:
             forward = cluster().agreed(self._forward_seconds())
-            if settings.minutes:
-                factor = 60 * settings.minutes / seconds_for(steps, settings.last_stage, forward)
+            if budgeted:  # A run that stops at stage 1 for now keeps its budget for stages 2 and 3.
+                factor = 60 * settings.minutes / seconds_for(steps, range(1, last + 1 if last > 1 else 4), forward)
                 scaled = [steps[0], *(max(round(count * factor), 1) for count in steps[1:])]
                 steps = [given or count for given, count in zip(settings.training.steps, scaled, strict=True)]
-            needed = timedelta(seconds=round(seconds_for(steps, settings.last_stage, forward)))
-            log(f"The steps of stages 1 to {settings.last_stage} will take about {needed} on this machine.")
+            needed = timedelta(seconds=round(seconds_for(steps, range(done + 1, last + 1), forward)))
+            log(f"The steps up to the end of stage {last} will take about {needed} on this machine.")
         self.settings = settings.replace(training=settings.training.replace(steps=steps))
 
     def _forward_seconds(self) -> float:
         """Time the network on a few blank images, and return what one replica's share of a batch would take."""
         network, training = self.settings.network, self.settings.training
-        descriptor = self.settings.descriptor.replace(lomo=False)
+        descriptor = self.settings.descriptor.replace(heads=True, lomo=False)
         describer = build_describer(network, descriptor, self.start, dtype_policy(self.settings.precision))
         streamer, times = Streamer(describer, descriptor), []
         for _ in range(3):

@@ -10,7 +10,7 @@ from keras_reid.console import log
 from keras_reid.data.checks import require_sound
 from keras_reid.data.records import people_of
 from keras_reid.data.sources import labelled_dataset
-from keras_reid.files import locked
+from keras_reid.files import locked, read_header
 from keras_reid.metric.crossfit import cross_calibrate
 from keras_reid.metric.fitting import Fitter
 from keras_reid.settings.commands import Evaluate
@@ -46,8 +46,9 @@ def train(data: str | PathLike[str] | None = None, **values: Any) -> Model:
     with locked(run.folder) if writes else nullcontext():
         run.settings_for(values)  # again, now that no one else can write
         run.require_same(**digests)
-        job.schedule()
-        trainer = job.trainer(last_checkpoint(run.checkpoints))
+        checkpoint = last_checkpoint(run.checkpoints)
+        job.schedule(done=len(read_header(checkpoint)["history"]) if checkpoint else 0)
+        trainer = job.trainer(checkpoint)
         cluster().agreed(0)
         if writes:
             run.write(asked, job.settings, test_images=findings.test_digest, **digests)
