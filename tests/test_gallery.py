@@ -10,7 +10,7 @@ from datetime import datetime
 
 import numpy as np
 import pytest
-from support import cli, frames, rows_of, write_manifest
+from support import ROOT, cli, frames, rows_of, write_manifest
 
 import keras_reid
 from keras_reid import Gallery, InputError
@@ -152,3 +152,12 @@ def test_faiss_agrees_with_exact_search_as_the_gallery_grows(gallery, model):
                 gallery.nearest(centres[:20], [""] * 20, 2, cameras, engine=name) for name in ("exact", "faiss")
             )
             assert np.mean([a.hits == b.hits for a, b in zip(exact, fast, strict=True)]) >= 0.9
+
+
+def test_what_format_version_1_stored_still_opens(tmp_path):
+    """tests/stored/ was written by release 0.1.0, from synthetic people. Never write it again."""
+    stored = Gallery(shutil.copytree(ROOT / "tests/stored/gallery-1", tmp_path / "gallery"), precision="float32")
+    for person in (1, 2):
+        [best] = stored.search(frames(person), top=1)[0].hits
+        assert (best.person, best.distance) == (str(person), pytest.approx(0, abs=1e-4))
+    assert stored.reindex(negated(stored.model)) == 2

@@ -20,8 +20,8 @@ from keras_reid.features.stream import prefetched
 from keras_reid.ranking.protocols import frame_protocols
 from keras_reid.serving.portable import FLOAT32, import_openvino
 from keras_reid.serving.versions import facts_of
-from keras_reid.workflows.assessment import Test
 from keras_reid.workflows.run import Run
+from keras_reid.workflows.testing import Test
 
 Embed = Callable[[list[str]], np.ndarray]
 

@@ -23,14 +23,15 @@ from keras_reid.metric.fitting import Fitter
 from keras_reid.ranking.distances import distances
 from keras_reid.report import plots
 from keras_reid.report.decisions import Pairs
-from keras_reid.settings.parse import read_words
+from keras_reid.settings.parse import merge, read_words
 from keras_reid.settings.schema import Source, Train
 from keras_reid.training.people import Describer, People
+from keras_reid.training.schedule import STEP_COSTS
 from keras_reid.training.stages import checkpoint_of
-from keras_reid.workflows.assessment import Test, from_descriptors
 from keras_reid.workflows.job import Job
 from keras_reid.workflows.run import Run, layered
 from keras_reid.workflows.table import tap_table
+from keras_reid.workflows.testing import Test, from_descriptors
 from keras_reid.zoo.model import NETWORK, Model, prefixed
 
 Row = dict[str, Any]
@@ -43,7 +44,7 @@ class Experiments:
         self.leaked = check_dataset(self.dataset).leaked
 
     def _run(self, name: str, **values: Any) -> tuple[Model, People]:
-        values |= read_words(self.arguments.set) | {"recipe": self.arguments.recipe, "split": self.split}
+        values = merge(read_words(self.arguments.set), values, {"recipe": self.arguments.recipe, "split": self.split})
         model = keras_reid.train(self.arguments.data, out=self.out / name, **values)
         return model, People.of(without(self.dataset.train, self.leaked), Run(self.out / name).settings)
 
@@ -79,12 +80,16 @@ class Experiments:
         return row
 
     def finetune(self) -> Row:
-        """Direct fine-tuning, given the seconds that RTL's stages 2 and 3 took."""
-        seconds = sum(record["seconds"] for record in self._run("rtl")[0].card.stages[1:3])
-        model, people = self._run(
-            "finetune", stage="1..3", minutes=round(seconds / 60, 2), **{"training.method": "finetune"}
-        )
-        return self._table(model, people, "B7", "H4") | {"seconds": sum(r["seconds"] for r in model.card.stages[1:3])}
+        """Direct fine-tuning at equal compute: its steps also find the backbone's gradients, so it gets fewer."""
+        rtl = self._run("rtl")[0]
+        steps = Run(rtl.name).settings.training.steps
+        steps[1:3] = (max(round(count * STEP_COSTS[2] / STEP_COSTS[3]), 1) for count in steps[1:3])
+        model, people = self._run("finetune", stage="1..3", **{"training.method": "finetune", "training.steps": steps})
+        seconds = {
+            f"seconds in stages 2 and 3, {name}": sum(record["seconds"] for record in own.card.stages[1:3])
+            for name, own in (("RTL", rtl), ("fine-tuning", model))
+        }
+        return self._table(model, people, "B7", "H4") | seconds
 
     def letter(self) -> Row:
         """LOMO under each metric, with the letter's CMC curves and distribution plot."""

@@ -1,7 +1,7 @@
 """Measuring a model on test people."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,73 +10,20 @@ from typing import Any
 import numpy as np
 
 from keras_reid.data.checks import Findings, seen_in
-from keras_reid.data.records import Dataset, Tracklet, evenly, labels_of, people_of
-from keras_reid.features.frames import pool
-from keras_reid.files import FORMAT_VERSION, Arrays, write_json, write_text
+from keras_reid.data.records import Dataset, Tracklet, evenly, people_of
+from keras_reid.files import FORMAT_VERSION, write_json, write_text
 from keras_reid.metric.cohort import kernel_distance
-from keras_reid.ranking.distances import distance_blocks, distances, nearest
-from keras_reid.ranking.figures import Labels, Ranking, rank
-from keras_reid.ranking.protocols import frame_protocols
+from keras_reid.ranking.distances import distances, nearest
+from keras_reid.ranking.figures import Ranking, rank
 from keras_reid.ranking.rerank import reranked_blocks
 from keras_reid.report.decisions import Pairs, by_camera_pair, open_set, threshold_rows
 from keras_reid.report.pages import Example, Shown, run_page
 from keras_reid.settings.commands import Evaluate
-from keras_reid.training.cluster import cluster
+from keras_reid.workflows.testing import Test, embed_with
 from keras_reid.zoo.model import COHORT, Model
 
 METRICS_FILE, REPORT_FILE = "metrics.json", "report.html"
 PAIRED_QUERIES, KERNEL_BLOCK, EXAMPLES, EXAMPLE_RANKS = 1000, 256, 4, 10
-
-
-class Test:
-    """A dataset's test tracklets, and which of them are queries and gallery."""
-
-    def __init__(self, dataset: Dataset) -> None:
-        self.tracklets = dataset.test
-        people, views, self.cross_camera = labels_of(self.tracklets)
-        self.labels = Labels(people, views)
-        splits = np.array([tracklet.split for tracklet in self.tracklets])
-        self.query, self.gallery = np.flatnonzero(splits != "gallery"), np.flatnonzero(splits != "query")
-        self.sides = self.labels.take(self.query), self.labels.take(self.gallery)
-
-    def rank(self, embeddings: np.ndarray) -> Ranking:
-        return rank(distance_blocks(embeddings[self.query], embeddings[self.gallery]), *self.sides)
-
-    def rankings(self, embed: "Embed", by_frame: bool) -> tuple[np.ndarray, dict[str, Ranking]]:
-        """Return the tracklets' embeddings and each protocol's ranking, the headline one first."""
-        if not by_frame:
-            embeddings = embed([tracklet.frames for tracklet in self.tracklets], None)["tracklets"]
-            name = "cross-camera" if self.cross_camera else "single-camera (not a cross-camera test)"
-            return embeddings, {name: self.rank(embeddings)}
-        owners = np.repeat(np.arange(len(self.tracklets)), [len(tracklet.frames) for tracklet in self.tracklets])
-        both = embed([(frame,) for tracklet in self.tracklets for frame in tracklet.frames], owners)
-        probe = np.isin(np.arange(len(self.tracklets)), self.query)
-        rankings = frame_protocols(both["frames"], owners, self.labels, probe)
-        return both["tracklets"], rankings | {"pooled tracklets, as served": self.rank(both["tracklets"])}
-
-
-Embed = Callable[[Sequence[Sequence[str]], np.ndarray | None], Arrays]
-
-
-def embed_with(model: Model) -> Embed:
-    def embed(items: Sequence[Sequence[str]], owners: np.ndarray | None) -> Arrays:
-        if owners is None:
-            return cluster().share(lambda own: {"tracklets": model.embed(own)}, items)
-        return from_descriptors(
-            cluster().share(model.streamer.describe, items), owners, model.project, model.card.descriptor.pooling
-        )
-
-    return embed
-
-
-def from_descriptors(described: Arrays, owners: np.ndarray | None, project: Callable[..., Any], pooling: str) -> Arrays:
-    """Embed described tracklets, or with `owners` both the described frames and their pooled tracklets."""
-    if owners is None:
-        return {"tracklets": np.asarray(project(described))}
-    return {
-        "frames": np.asarray(project(described)),
-        "tracklets": np.asarray(project(pool(described, owners, pooling))),
-    }
 
 
 @dataclass

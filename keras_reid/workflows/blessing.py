@@ -13,7 +13,7 @@ from keras_reid.data.checks import label_digest, seen_in
 from keras_reid.data.records import Dataset, Tracklet, evenly, people_of
 from keras_reid.features.frames import load_frames
 from keras_reid.serving.versions import facts_of
-from keras_reid.workflows.assessment import Test
+from keras_reid.workflows.testing import Test
 from keras_reid.zoo.model import Model
 
 MIN_PEOPLE = 5

@@ -28,6 +28,8 @@ def repeat(data: str | PathLike[str] | None = None, **values: Any) -> dict[str, 
         results.append(json.loads((folder / f"split-{split}" / METRICS_FILE).read_text(encoding="utf-8")))
         if results[-1]["rank1"] is None:
             raise InputError(f"Split {split} has no test people, so there is nothing to average.")
+        if results[-1]["test_images"] in [result["test_images"] for result in results[:-1]]:
+            raise InputError(f"Split {split} repeats an earlier one. A manifest's split column fixes the test people.")
     figures = {name: [result[name] for result in results] for name in FIGURES}
     summary = {
         "format_version": FORMAT_VERSION,

@@ -17,7 +17,7 @@ from keras_reid.networks.weights import is_head
 from keras_reid.ranking.figures import rank
 from keras_reid.settings.schema import Metric, Train
 from keras_reid.training.people import Describer, People
-from keras_reid.workflows.assessment import Test, from_descriptors
+from keras_reid.workflows.testing import Test, from_descriptors
 from keras_reid.zoo.model import Model
 
 METHODS = {"B": "euclidean", "H": "xqda"}
