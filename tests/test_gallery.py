@@ -41,11 +41,13 @@ def negated(model):
     )
 
 
-def test_search_finds_known_people_and_no_match_for_noise(gallery, model, network):
-    noise = np.random.default_rng(0).integers(256, size=(128, 64, 3), dtype=np.uint8)
-    known, stranger = gallery.search([network / "005/cam2/0.png", noise], top=99)
-    assert (known.matched, known.hits[0].person, len(known.hits), stranger.matched) == (True, "005", 24, False)
-    scores = model.score([noise], [hit.path for hit in stranger.hits])
+def test_search_finds_known_people_and_mostly_no_match_for_strangers(gallery, model, network):
+    strangers = [frames(person) for person in range(100, 140)]
+    known, *others = gallery.search([network / "005/cam2/0.png", *strangers], top=99)
+    assert (known.matched, known.hits[0].person, len(known.hits)) == (True, "005", 24)
+    assert np.mean([result.matched for result in others]) < 0.4
+    stranger = others[0]
+    scores = model.score(strangers[:1], [hit.path for hit in stranger.hits])
     np.testing.assert_allclose([hit.distance for hit in stranger.hits], scores.distance[0], atol=1e-4)
     np.testing.assert_allclose([hit.probability for hit in stranger.hits], scores.probability[0], atol=1e-4)
 

@@ -60,7 +60,7 @@ def test_documented_commands_and_links_are_valid():
 
 
 def test_the_python_page_runs(network, tmp_path, monkeypatch):
-    (tmp_path / "tiny.yaml").write_text(yaml.safe_dump(TINY))
+    (tmp_path / "tiny.yaml").write_text(yaml.safe_dump(TINY | {"training.validation_share": 0.3}))
     (tmp_path / "my_cameras").symlink_to(network)
     monkeypatch.setitem(RECIPES, "default", tmp_path / "tiny.yaml")
     monkeypatch.chdir(tmp_path)

@@ -112,7 +112,7 @@ def test_a_stage_that_hurts_is_not_kept(network, tmp_path, monkeypatch):
     monkeypatch.setattr(Trainer, "_judge", lambda *_: {"separation": next(scores), "validation_rank1": 0.0})
     model = keras_reid.train(network, out=tmp_path, stage="1..2", **TINY | {"training.keep_worse": False})
     assert [record["kept"] for record in model.card.stages] == [True, False]
-    assert set(map(kind, model.network_weights)) == {"base"}
+    assert set(map(kind, model.network_weights)) == {"base", "heads"}
 
 
 def test_test_people_change_nothing_that_is_fitted(network, tmp_path):

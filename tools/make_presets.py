@@ -12,6 +12,7 @@ from pathlib import Path
 import keras_reid
 from keras_reid.data.checks import check_dataset
 from keras_reid.data.sources import labelled_dataset
+from keras_reid.settings.schema import Metric
 from keras_reid.training.stages import checkpoint_of
 from keras_reid.workflows.job import Job
 from keras_reid.workflows.run import Run
@@ -30,7 +31,7 @@ def make(name: str, cuhk01: str, viper: str, runs: str) -> None:
         keras_reid.train(cuhk01, recipe=recipe, stage="1..3", out=run.folder)
     settings = run.settings
     descriptor = settings.descriptor.replace(lomo=False, heads=False)
-    settings = settings.replace(descriptor=descriptor, metric=settings.metric.replace(size=size))
+    settings = settings.replace(descriptor=descriptor, metric=Metric(size=size))
     dataset = labelled_dataset(settings.source())
     job = Job.prepare(settings, dataset, check_dataset(dataset).leaked)
     model = finish(job, job.trainer(checkpoint_of(run.checkpoints, 3))).compact()

@@ -10,3 +10,4 @@ training:
   shift: 0.08
   colour: 0.2
   erase: 0.5
+metric: {size: 0, whiten: 0, normalise: false}
