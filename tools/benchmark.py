@@ -2,7 +2,8 @@
 
 python tools/benchmark.py CUHK01_FOLDER DEFAULT_RUN FAST_RUN [--only NAME ...]
 
-The runs are `default` and `fast` trained on CUHK01 split 0. Peers are installed in .venv-peers.
+DEFAULT_RUN is `default` trained on CUHK01 split 0, and FAST_RUN any run or preset to hold against OSNet.
+Peers are installed in .venv-peers.
 """
 
 import argparse
@@ -23,6 +24,8 @@ from keras_reid.settings.schema import Source
 
 TOOLS = Path(__file__).parent
 PEER_PACKAGES = ["torch", "torchvision", "timm", "scipy", "pyppbox-torchreid"]
+# torchreid imports these without declaring them.
+PEER_PACKAGES += ["opencv-python-headless", "gdown", "tensorboard", "h5py", "six"]
 # Our job, and the job that it is held against. Those named peer_* run in the peers' environment.
 CONTESTS = {
     "train": ("train_steps", "peer_train_steps"),

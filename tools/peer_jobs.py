@@ -21,7 +21,7 @@ AUGMENT, PLAIN = build_transforms(256, 128, ["random_flip", "random_crop", "rand
 
 
 def network(name: str, people: int = 1) -> torch.nn.Module:
-    model = models.build_model(name, people, loss="triplet", pretrained=False, use_gpu=False)
+    model = models.build_model(name, people, model_dir="", loss="triplet", pretrained=False, use_gpu=False)
     if name == "resnet50":
         weights = timm.create_model("resnet50.tv_in1k", pretrained=True).state_dict()
         model.load_state_dict(weights, strict=False)

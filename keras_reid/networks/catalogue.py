@@ -22,6 +22,7 @@ class Backbone(BaseModel):
     recipe: str
     taps: list[str]  # lowest first; the heads sit on the last
     usual_taps: list[str]
+    figures: dict[str, float]
     keeps_columns: bool = False  # a stripe is its columns side by side, not their mean
 
 

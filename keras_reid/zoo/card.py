@@ -32,7 +32,7 @@ class Card(BaseModel):
     seen_images: list[str] = []  # short hashes of each training tracklet's first frame
     licence: str = ""
     stages: list[dict[str, Any]] = []  # each stage's losses and validation scores
-    figures: dict[str, float] = {}  # of a shipped preset
+    figures: dict[str, float] = {}  # a preset's rank-1
 
     def after(self, source: "Card") -> "Card":
         """Return this card with what it inherits from the model that it was fine-tuned from."""
@@ -80,4 +80,5 @@ def read_card(model: str | Path) -> Card:
         metric=dict.fromkeys(taps, "Euclidean"),
         gains=dict.fromkeys(taps, len(taps) ** -0.5),
         licence=f"ImageNet weights {facts.repository}: {facts.licence}.",
+        figures=facts.figures,
     )
