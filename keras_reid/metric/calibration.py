@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 REPORTED_RATES = (0.1, 0.01, 0.001, 0.0001)
+TAIL_RATE = 0.01
 FALSE_ALARMS = 0.1  # the share of strangers that a search may match, unless told otherwise
 
 
@@ -37,13 +38,18 @@ class Calibration(BaseModel):
 
         Rates that the pairs do not support are estimates: the measured tail is continued as a Gaussian's.
         """
-        if not self.rates:  # A likelihood ratio above 1/rate befalls at most `rate` of strangers.
-            return (self.intercept + float(np.log(rate))) / self.slope
+        # A likelihood ratio above 1/rate befalls at most `rate` of strangers.
+        cautious = (self.intercept + float(np.log(rate))) / self.slope
+        if not self.rates:
+            return cautious
         wanted, *known = (NormalDist().inv_cdf(r) for r in (rate, *self.rates))
         if self.supports(rate):
             return float(np.interp(wanted, known, self.thresholds))
         tail = slice(len(known) // 2)
-        return self.thresholds[0] + float(np.polyfit(known[tail], self.thresholds[tail], 1)[0]) * (wanted - known[0])
+        steepness = float(np.polyfit(known[tail], self.thresholds[tail], 1)[0])
+        continued = self.thresholds[0] + steepness * (wanted - known[0])
+        # A handful of people holds no lookalikes, so its tail is far too thin to continue.
+        return continued if self.supports(TAIL_RATE) else min(max(cautious, continued / 2), continued)
 
     def gallery_threshold(self, false_alarms: float, size: int) -> float:
         """Return the distance below which a stranger's best of `size` comparisons falls, `false_alarms` of the time."""

@@ -21,6 +21,7 @@ def cmc(curves: Mapping[str, Sequence[float]], title: str = "Cumulative match") 
     axes = _axes(title, "rank", "queries matched (%)")
     for name, curve in curves.items():
         axes.plot(range(1, 21), curve[:20], label=name, marker=".")
+    axes.set_ylim(min(axes.get_ylim()[0], 95), 100.5)
     axes.set_xticks([1, 5, 10, 15, 20])
     axes.legend(fontsize="small")
     return axes.figure
