@@ -11,7 +11,7 @@ from support import clusters
 from keras_reid import InputError
 from keras_reid.layers import IDBTCA, XQDA
 from keras_reid.metric.basis import rbf_basis
-from keras_reid.metric.calibration import Calibration
+from keras_reid.metric.calibration import Calibration, Strangers
 from keras_reid.metric.cohort import kernel_distance
 from keras_reid.metric.probability import calibrate
 from keras_reid.metric.selection import best
@@ -185,6 +185,26 @@ def test_calibration_recovers_two_gaussians():
     assert calibration.supports(0.001)
     assert not calibration.supports(1e-5)
     assert 1 - different.sf(calibration.gallery_threshold(0.1, 50)) ** 50 == pytest.approx(0.1, abs=0.03)
+
+
+def test_the_strangers_model_recovers_a_skew_normal():
+    truth = scipy.stats.skewnorm(-1.5, 0.05, 0.15)
+    fitted = Strangers.fit(2 + 2 * np.tanh(truth.rvs(400_000, 0)), people=10**6)
+    np.testing.assert_allclose([fitted.shape, fitted.location, fitted.scale], truth.args, rtol=0.05)
+
+
+@pytest.mark.parametrize("people", [8, 50])
+def test_few_people_give_steadier_thresholds_with_the_strangers_model(people):
+    truth = scipy.stats.skewnorm(-2.5, 0.1, 0.15)
+    draws = [2 + 2 * np.tanh(truth.rvs(people**2 // 2, seed)) for seed in range(12)]
+    smooth, plain = ([calibrate(x[:9] / 2, x, people, cosines) for x in draws] for cosines in (True, False))
+
+    def miss(calibrations, rate):
+        return np.mean([abs(own.threshold(rate) - 2 - 2 * np.tanh(truth.ppf(rate))) for own in calibrations])
+
+    assert miss(smooth, 1e-4) < min(miss(plain, 1e-4), 0.15)
+    assert np.all(np.diff([0, *map(smooth[0].threshold, np.geomspace(1e-9, 0.5, 60))]) > 0)
+    assert Calibration(**smooth[0].model_dump(mode="json")) == smooth[0]
 
 
 def test_a_perfectly_separated_small_set_is_not_taken_for_certainty():

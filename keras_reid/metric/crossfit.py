@@ -60,6 +60,11 @@ def cross_calibrate(fitter: Fitter, plan: Plan, descriptor: Descriptor) -> dict[
             pairs[scorer].append([matrix[np.triu(mask)] for mask in pair_masks(labels)])
     people = len(np.unique(samples.labels.people[samples.held_out]))
     return {
-        scorer: calibrate(np.concatenate([f[0] for f in folds]), np.concatenate([f[1] for f in folds]), people)
+        scorer: calibrate(
+            np.concatenate([same for same, _ in folds]),
+            np.concatenate([different for _, different in folds]),
+            people,
+            cosines=metric.normalise and scorer == "distance",
+        )
         for scorer, folds in pairs.items()
     }

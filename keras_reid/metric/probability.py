@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import scipy.optimize
 
-from keras_reid.metric.calibration import Calibration
+from keras_reid.metric.calibration import Calibration, Strangers
 from keras_reid.runtime import muted
 
 EVENTS_TO_SUPPORT_A_RATE = 10
+EVENTS_TO_TRUST_HALF = 30
 
 
 def tfp() -> ModuleType:
@@ -20,10 +21,19 @@ def tfp() -> ModuleType:
     return tensorflow_probability
 
 
-def calibrate(same: np.ndarray, different: np.ndarray, people: int) -> Calibration:
-    """Calibrate on the distances between held-out pairs of one person, and of different people."""
+def calibrate(same: np.ndarray, different: np.ndarray, people: int, cosines: bool = False) -> Calibration:
+    """Calibrate on the distances between held-out pairs of one person, and of different people.
+
+    With `cosines`, distances are between unit vectors, and a skew-normal steadies the few pairs in their tail.
+    """
     lowest = min(EVENTS_TO_SUPPORT_A_RATE / len(different), 0.25)
     rates = np.geomspace(lowest, 0.5, 24)
+    thresholds, strangers = np.quantile(different, rates), Strangers.fit(different, people) if cosines else None
+    if strangers:
+        # Many images of a few people are still few lookalikes, so events are counted in pairs of people.
+        events = rates * people**2 / 2
+        trust = events / (events + EVENTS_TO_TRUST_HALF)
+        thresholds = trust * thresholds + (1 - trust) * strangers.quantile(rates)
     slope, intercept = _logistic(same, different)
     return Calibration(
         slope=slope,
@@ -32,7 +42,8 @@ def calibrate(same: np.ndarray, different: np.ndarray, people: int) -> Calibrati
         same_pairs=len(same),
         different_pairs=len(different),
         rates=rates.tolist(),
-        thresholds=np.quantile(different, rates).tolist(),
+        thresholds=np.maximum.accumulate(thresholds).tolist(),
+        strangers=strangers,
     )
 
 
