@@ -1,5 +1,6 @@
 """From pooled descriptors to one embedding."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -10,6 +11,11 @@ from keras_reid.features.describer import sub_models, tap_of
 from keras_reid.files import Arrays
 from keras_reid.metric.layers import IDBTCA, XQDA
 from keras_reid.networks.heads import unit_length
+
+
+def tap_embedding(blocks: Sequence[Any], normalise: bool) -> Any:
+    """Join the outputs of one tap's sub-models. Normalised, they weigh the same and the whole has unit length."""
+    return ops.concatenate([unit_length(x) / len(blocks) ** 0.5 if normalise else x for x in blocks], 1)
 
 
 class Embedder(keras.layers.Layer):
@@ -37,10 +43,9 @@ class Embedder(keras.layers.Layer):
         return [block.shape[1] for block in self.blocks(pooled).values()]
 
     def call(self, pooled: dict[str, Any]) -> Any:
-        blocks, shares = self.blocks(pooled), []
-        for tap, names in group(blocks, tap_of).items():
-            scaled = (
-                unit_length(blocks[name]) / len(names) ** 0.5 if self.normalise else blocks[name] for name in names
-            )
-            shares += [self.gains[tap] * block for block in scaled]
+        blocks = self.blocks(pooled)
+        shares = [
+            self.gains[tap] * tap_embedding([blocks[name] for name in names], self.normalise)
+            for tap, names in group(blocks, tap_of).items()
+        ]
         return ops.concatenate(shares, 1)

@@ -10,9 +10,10 @@ from keras_reid.data.records import group
 from keras_reid.errors import InputError
 from keras_reid.features.describer import sub_models, tap_of
 from keras_reid.files import Arrays
+from keras_reid.metric.embedder import tap_embedding
 from keras_reid.metric.selection import Plan, best, candidates, choose_shares, grown
 from keras_reid.metric.solvers import Choice, Problem, Solution
-from keras_reid.ranking.distances import distances, squared_lengths
+from keras_reid.ranking.distances import distances
 from keras_reid.ranking.figures import Labels, separation
 from keras_reid.settings.schema import Metric
 
@@ -34,10 +35,6 @@ class Fitted(NamedTuple):
 
     weights: Arrays
     gains: dict[str, float]
-
-
-def unit_rows(x: np.ndarray) -> np.ndarray:
-    return x / np.sqrt(squared_lengths(x) + 1e-12)[:, None]
 
 
 class Fitter:
@@ -77,9 +74,8 @@ class Fitter:
                     projected[choice.kernel] = solution.basis.project(unseen)
                 own.append(projected[choice.kernel] @ solution.matrix)
         for own in blocks:
-            x = np.concatenate([unit_rows(block) if self.metric.normalise else block for block in own], axis=1)
-            x *= len(own) ** -0.5 if self.metric.normalise else _gain(x.var(axis=0).sum())
-            yield distances(x, x)
+            x = np.asarray(tap_embedding(own, self.metric.normalise))
+            yield distances(x, x) * self._gain(x.var(axis=0).sum()) ** 2
 
     def choose(self) -> Plan:
         choices = candidates(self.metric, self.people)
@@ -105,9 +101,8 @@ class Fitter:
                 [solution] = self._solve(name, rows, [choice])
                 weights |= {f"{name}/{key}": x.astype(np.float32) for key, x in solution.weights().items()}
                 variance += (solution.basis.coordinates @ solution.matrix).var(axis=0).sum()
-            gains[tap] = plan.shares[tap] ** 0.5 * (1.0 if self.metric.normalise else _gain(variance))
+            gains[tap] = plan.shares[tap] ** 0.5 * self._gain(variance)
         return Fitted(weights, gains)
 
-
-def _gain(variance: float) -> float:
-    return float(np.sqrt(STRANGER_DISTANCE / max(2 * variance, 1e-12)))
+    def _gain(self, variance: float) -> float:
+        return 1.0 if self.metric.normalise else float(np.sqrt(STRANGER_DISTANCE / max(2 * variance, 1e-12)))

@@ -11,6 +11,10 @@ def squared_lengths(rows: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", rows, rows)
 
 
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    return rows / np.sqrt(squared_lengths(rows) + 1e-12)[:, None]
+
+
 def distance_blocks(queries: np.ndarray, gallery: np.ndarray) -> Iterator[np.ndarray]:
     """Yield the [q, g] matrix as consecutive blocks of rows."""
     lengths = squared_lengths(gallery)

@@ -8,8 +8,7 @@ import scipy.spatial.distance
 
 from keras_reid.metric.calibration import Calibration
 from keras_reid.metric.covariance import group_sums
-from keras_reid.metric.fitting import unit_rows
-from keras_reid.ranking.distances import distances
+from keras_reid.ranking.distances import distances, unit_rows
 
 MIN_KNOWN_STRANGERS, MIN_TRACKS = 10, 8
 NEVER = 1e12

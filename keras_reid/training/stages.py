@@ -33,13 +33,18 @@ def last_checkpoint(folder: Path) -> Path | None:
     return next(filter(Path.exists, (checkpoint_of(folder, stage) for stage in reversed(STAGES))), None)
 
 
+def history_of(checkpoint: Path | None) -> list[dict[str, Any]]:
+    """Return the record of each stage that a checkpoint has finished."""
+    return read_header(checkpoint)["history"] if checkpoint else []
+
+
 class Trainer:
     """Takes a network from its starting weights, or a finished stage's checkpoint, through later stages."""
 
     def __init__(self, settings: Train, people: People, start: Arrays, checkpoint: Path | None = None) -> None:
         self.settings, self.people, self.start = settings, people, start
         self.learned: Arrays = read_tensors(checkpoint) if checkpoint else {}
-        self.history: list[dict[str, Any]] = read_header(checkpoint)["history"] if checkpoint else []
+        self.history = history_of(checkpoint)
         self.describer = Describer(settings, people, self.weights)
 
     @property

@@ -10,13 +10,13 @@ from keras_reid.console import log
 from keras_reid.data.checks import require_sound
 from keras_reid.data.records import people_of
 from keras_reid.data.sources import labelled_dataset
-from keras_reid.files import locked, read_header
+from keras_reid.files import locked
 from keras_reid.metric.crossfit import cross_calibrate
 from keras_reid.metric.fitting import Fitter
 from keras_reid.settings.commands import Evaluate
 from keras_reid.settings.parse import merge
 from keras_reid.training.cluster import cluster, on_every_worker
-from keras_reid.training.stages import Trainer, last_checkpoint
+from keras_reid.training.stages import Trainer, history_of, last_checkpoint
 from keras_reid.workflows.assessment import assess, is_current
 from keras_reid.workflows.job import Job
 from keras_reid.workflows.run import Run, start_digest
@@ -47,7 +47,7 @@ def train(data: str | PathLike[str] | None = None, **values: Any) -> Model:
         run.settings_for(values)  # again, now that no one else can write
         run.require_same(**digests)
         checkpoint = last_checkpoint(run.checkpoints)
-        job.schedule(done=len(read_header(checkpoint)["history"]) if checkpoint else 0)
+        job.schedule(done=len(history_of(checkpoint)))
         trainer = job.trainer(checkpoint)
         cluster().agreed(0)
         if writes:
