@@ -1,6 +1,7 @@
 """Time and memory on large inputs. Each check runs in a process of its own.
 
-python tools/scale.py fit | evaluate | search RUN | mars MARS_INFO_FOLDER | memory FRAMES | kills | link PETS09_FOLDER
+python tools/scale.py fit | evaluate | search RUN | mars MARS_INFO_FOLDER | memory FRAMES | kills
+python tools/scale.py link PETS09_FOLDER | rates DATA MODEL ...
 """
 
 import random
@@ -14,21 +15,20 @@ from pathlib import Path
 
 import numpy as np
 import scipy.io
-from timing import timed
+from timing import EMBEDDED, rate, timed
 
 import keras_reid
-from keras_reid.data.records import evenly
 from keras_reid.data.sources import labelled_dataset
 from keras_reid.data.synthetic import write_network
-from keras_reid.metric.fitting import unit_rows
 from keras_reid.metric.solvers import Choice, Problem
-from keras_reid.ranking.distances import distance_blocks
+from keras_reid.ranking.distances import distance_blocks, unit_rows
 from keras_reid.ranking.figures import Labels, rank
 from keras_reid.search.store import Entry
 from keras_reid.serving.versions import facts_of, versions
+from keras_reid.settings.schema import Source
 from keras_reid.workflows.run import Run
 
-GENERATOR = np.random.default_rng(0)
+GENERATOR, SEARCHES = np.random.default_rng(0), 100
 TINY = {"network.backbone": "resnet18", "network.weights": "random", "network.thin": 8, "descriptor.lomo": False}
 
 
@@ -54,9 +54,9 @@ def evaluate(_: Path) -> None:
 
 
 def search(scratch: Path, run: str) -> None:
-    """Top 10 of a million entries: 50,000 people of 20 each, spread as the run's test people are."""
+    """Top 10 of a million entries: 50,000 people of 20 each in 5 cameras, spread as the run's test people are."""
     model, dataset = keras_reid.load(run), labelled_dataset(Run(run).settings.source())
-    a, b = (model.embed([t.frames[0] for t in evenly(side, 300)]) for side in (dataset.query, dataset.gallery))
+    a, b = (model.embed([t.frames[0] for t in side]) for side in (dataset.query, dataset.gallery))
     within, between = (a - b) / 2**0.5, (a + b) / 2 - (a + b).mean(0) / 2
 
     def like(rows: np.ndarray, count: int) -> np.ndarray:
@@ -66,16 +66,32 @@ def search(scratch: Path, run: str) -> None:
     with gallery.open(write=True) as store:
         for turn in range(20):
             for person, vector in enumerate(unit_rows(centres + like(within, len(centres)))):
-                store.add(Entry(0, str(person), "", "", ""), f"{turn} {person}", [], vector)
-    queries, found = unit_rows(centres[:50] + like(within, 50)), {}
+                store.add(Entry(0, str(person), str(turn % 5), "", ""), f"{turn} {person}", [], vector)
+    known, strangers = (unit_rows(x + like(within, SEARCHES)) for x in (centres[:SEARCHES], like(between, SEARCHES)))
+
+    def ask(engine: str, queries: np.ndarray, cameras: list[str]) -> tuple[float, list[set[int]]]:
+        def work() -> list[set[int]]:
+            results = (gallery.nearest(q[None], [""], cameras=cameras, engine=engine)[0] for q in queries)
+            return [{hit.id for hit in result.hits} for result in results]
+
+        return timed(work, 1, False, len(queries))
+
     for engine in ("faiss", "exact"):
-        first = timed(lambda e=engine: gallery.nearest(queries[:1], [""], engine=e), 1, False)[0]
-        each, found[engine] = timed(
-            lambda e=engine: [gallery.nearest(q[None], [""], engine=e)[0] for q in queries], 1, False, 50
-        )
-        print(f"{engine}: {1000 * each:.1f} ms a query, after {first:.0f} s for the first")
-    shared = [{hit.id for hit in x.hits} & {hit.id for hit in y.hits} for x, y in zip(*found.values(), strict=True)]
-    print(f"recall {np.mean(list(map(len, shared))) / 10:.3f}")
+        print(f"{engine}: {ask(engine, known[:1], [])[0]:.0f} s for the first query")
+    cases = {"known people": (known, []), "strangers": (strangers, []), "known people, 3 cameras": (known, list("012"))}
+    for name, (queries, cameras) in cases.items():
+        ask("faiss", queries[:1], cameras)
+        (fast, found), (slow, truth) = (ask(engine, queries, cameras) for engine in ("faiss", "exact"))
+        recall = np.mean([len(x & y) / 10 for x, y in zip(found, truth, strict=True)])
+        print(f"{name}: {1000 * fast:.1f} ms against {1000 * slow:.0f}, {slow / fast:.0f} times, recall {recall:.3f}")
+
+
+def rates(_: Path, data: str, *models: str) -> None:
+    """Images a second, embedding the files of a dataset's queries."""
+    paths = [frame for tracklet in labelled_dataset(Source(data=data)).query for frame in tracklet.frames][:EMBEDDED]
+    for name in models:
+        model = keras_reid.load(name)
+        print(name, rate(lambda model=model: model.embed(paths), len(paths))["images_a_second"], flush=True)
 
 
 def mars(scratch: Path, info: str) -> None:

@@ -2,12 +2,13 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,10 +19,11 @@ from keras_reid.errors import InputError, suggestion
 from keras_reid.files import atomic, digest, locked, visible
 from keras_reid.metric.calibration import FALSE_ALARMS
 from keras_reid.ranking.distances import squared_lengths
-from keras_reid.search.engines import ENGINES, Exact, Faiss, forget_indexes
+from keras_reid.search.engines import ENGINES, forget_indexes
 from keras_reid.search.store import DATABASE, Entry, Store, create_database, transaction
 from keras_reid.zoo.model import Model, TrackletLike, frames_of, load
 
+T = TypeVar("T")
 MODEL_PATTERN = "model-*.safetensors"
 ENTRIES_AT_ONCE = 1024
 
@@ -60,7 +62,7 @@ class Gallery:
         create: bool = True,
     ) -> None:
         self.folder, self.precision = Path(folder), precision
-        self._engines: dict[str, tuple[tuple[int, int], Exact | Faiss]] = {}
+        self._memory: dict[str, tuple[Any, Any]] = {}
         if model:
             self.model = load(model, precision)
             if create:
@@ -153,21 +155,35 @@ class Gallery:
         """Search with embeddings [q, d] that this gallery's model made."""
         # Building an index writes a file, which must not race with a deletion.
         with self.open(lock=engine == "faiss") as store:
-            state, allowed = store.state, store.ids(cameras) if cameras else None
-            for camera in set(cameras) - set(store.cameras() if cameras else ()):
-                raise InputError(f"{self.folder} has no camera '{camera}'. {suggestion(camera, store.cameras())}")
+            state = store.state
+            allowed = (
+                self._remembered("filter", (state, *cameras), lambda: self._allowed(store, cameras))
+                if cameras
+                else None
+            )
             if not state[1] or not len(embeddings):
                 return [Result(name, 0.0, []) for name in names]
-            if self._engines.get(engine, (None,))[0] != state:
-                self._engines[engine] = state, ENGINES[engine](store, self.folder)
-            finder = self._engines[engine][1]
-            limit = self.model.calibration.gallery_threshold(
-                false_alarms, len(finder.ids if allowed is None else allowed)
-            )
+            finder = self._remembered(engine, state, lambda: ENGINES[engine](store, self.folder))
+            size = len(finder.ids) if allowed is None else np.count_nonzero(allowed)
+            limit = self.model.calibration.gallery_threshold(false_alarms, size)
             return [
                 Result(name, limit, self._hits(store, query, np.sort(ids), top, limit))
                 for name, query, ids in zip(names, embeddings, finder.candidates(embeddings, top, allowed), strict=True)
             ]
+
+    def _remembered(self, name: str, key: Any, make: Callable[[], T]) -> T:
+        """Return what `make` gave last time, unless `key` has changed."""
+        if name not in self._memory or self._memory[name][0] != key:
+            self._memory.pop(name, None)  # first, so that a large gallery is not in memory twice
+            self._memory[name] = key, make()
+        return self._memory[name][1]
+
+    def _allowed(self, store: Store, cameras: Sequence[str]) -> np.ndarray:
+        """Return a mask over all entries of those from some cameras."""
+        known = store.cameras()
+        for camera in set(cameras) - set(known):
+            raise InputError(f"{self.folder} has no camera '{camera}'. {suggestion(camera, known)}")
+        return np.isin(store.ids(), store.ids(cameras))
 
     def _hits(self, store: Store, query: np.ndarray, ids: np.ndarray, top: int, limit: float) -> list[Hit]:
         distances = squared_lengths(store.vectors(ids) - query)
@@ -207,7 +223,7 @@ class Gallery:
     def _invalidate(self, store: Store) -> None:
         store.set_facts(epoch=store.fact("epoch") + 1)
         forget_indexes(self.folder)
-        self._engines.clear()
+        self._memory.clear()
 
 
 def _name(frame: Frame) -> str:
