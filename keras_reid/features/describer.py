@@ -45,7 +45,8 @@ def _overlaps(old: int, new: int) -> np.ndarray:
 def build_describer(network: Network, descriptor: Descriptor, weights: Arrays, dtype: str = "float32") -> keras.Model:
     """Return a model from frames [n, h, w, 3] to each tap's descriptors [n, stripes, values]."""
     if taps := network_taps(network, descriptor):
-        model = build_network(network, taps, has_units(weights), dtype)
+        # Nothing is trained here, so weights are held as they are used, and not cast again for every batch.
+        model = build_network(network, taps, has_units(weights), dtype.removeprefix("mixed_"))
         # Before stage 1 there are no trained heads to load.
         assign((v for v in model.weights if v.path in weights or not is_head(v.path)), weights)
         pixels, outputs = model.input, dict(model.output)

@@ -17,8 +17,7 @@ EXIF_WITHIN_BYTES, ORIENTATION_TAG = 2**17, 0x0112
 
 def resize(images: Any, size: Size) -> Any:
     """Resize uint8 [n, h, w, 3]. Every path to an embedding comes through here."""
-    resized = tf.image.resize(images, size, antialias=True)
-    return tf.cast(tf.clip_by_value(resized + 0.5, 0, 255), tf.uint8)
+    return tf.cast(tf.image.resize(images, size, antialias=True) + 0.5, tf.uint8)
 
 
 def load_frames(frames: Sequence[Frame], size: Size) -> np.ndarray:
