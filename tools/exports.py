@@ -1,28 +1,31 @@
-"""Export a run in every format, and compare each with the Python API on the run's test people.
+"""Export a model in every format, and compare each with the Python API on the test people of split 0.
 
-python tools/exports.py RUN [FORMAT ...], where a format is savedmodel, onnx, openvino or int8.
+python tools/exports.py CUHK01_FOLDER MODEL [FORMAT ...], where a format is savedmodel, onnx, openvino or int8.
 """
 
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import tensorflow as tf
+from PIL import Image
 from timing import timed
 
 import keras_reid
 from keras_reid.data.sources import labelled_dataset
-from keras_reid.features.frames import load_frames
-from keras_reid.features.stream import prefetched
 from keras_reid.ranking.protocols import frame_protocols
 from keras_reid.serving.portable import FLOAT32, import_openvino
 from keras_reid.serving.versions import facts_of
-from keras_reid.workflows.run import Run
+from keras_reid.settings.schema import Source
 from keras_reid.workflows.testing import Test
 
+STREAMS, BATCH = 2, 16
 Embed = Callable[[list[str]], np.ndarray]
 
 
@@ -31,24 +34,29 @@ def encoded(paths: list[str]) -> tf.Tensor:
 
 
 def runner(version: Path) -> Embed:
-    """Return a function that embeds image files with an exported version, in its own runtime."""
+    """Return a function that embeds image files with an exported version, in its own runtime, as a user would."""
     facts = facts_of(version)
-    size = facts["network"]["height"], facts["network"]["width"]
+    size = facts["network"]["width"], facts["network"]["height"]
 
-    def pixels(paths: list[str]) -> dict[str, np.ndarray]:
-        return {"pixels": load_frames(paths, size)[:, None], "lengths": np.ones(len(paths), np.int32)}
+    def inputs(paths: list[str]) -> dict[str, np.ndarray]:
+        frames = [Image.open(path).convert("RGB").resize(size, Image.Resampling.BILINEAR) for path in paths]
+        return {"pixels": np.stack(frames)[:, None], "lengths": np.ones(len(paths), np.int32)}
 
     if facts["format"] == "savedmodel":
         loaded = tf.saved_model.load(str(version))
-        prepare, run = encoded, lambda batch: loaded.signatures["embed"](frames=batch)["embedding"]
-    elif facts["format"] == "onnx":
+        return _in_batches(lambda paths: loaded.signatures["embed"](frames=encoded(paths))["embedding"])
+    if facts["format"] == "onnx":
         session = onnxruntime.InferenceSession(version / "model.onnx")
-        prepare, run = pixels, lambda batch: session.run(None, batch)[0]
-    else:
-        compiled = import_openvino().Core().compile_model(version / "model.xml", "CPU", FLOAT32)
-        prepare, run = pixels, lambda batch: compiled(batch)["embedding"]
+        return _in_batches(lambda paths: session.run(None, inputs(paths))[0])
+    compiled = import_openvino().Core().compile_model(version / "model.xml", "CPU", FLOAT32 | {"NUM_STREAMS": STREAMS})
+    request = cache(lambda _thread: compiled.create_infer_request())
+    return _in_batches(lambda paths: request(threading.get_ident()).infer(inputs(paths))["embedding"])
+
+
+def _in_batches(run: Embed) -> Embed:
+    pool = ThreadPoolExecutor(STREAMS)
     return lambda paths: np.concatenate(
-        [run(batch) for batch in prefetched(prepare, (paths[at : at + 32] for at in range(0, len(paths), 32)))]
+        list(pool.map(run, (paths[i : i + BATCH] for i in range(0, len(paths), BATCH))))
     )
 
 
@@ -76,13 +84,13 @@ def latencies(version: Path, run: str, paths: list[str]) -> None:
             print(f"  {name} at batch {batch}: {served:.0f} ms, against {python:.0f} ms in Python")
 
 
-def main(run: str, *formats: str) -> None:
-    dataset = labelled_dataset(Run(run).settings.source())
+def main(data: str, run: str, *formats: str) -> None:
+    dataset = labelled_dataset(Source(data=data))
     test = Test(dataset)
     print(f"Python: rank-1 {rank1(keras_reid.load(run).embed, test):.2f}")
     with tempfile.TemporaryDirectory() as scratch:
         for name in formats or ("savedmodel", "onnx", "openvino"):
-            options = {"format": "openvino", "int8": Run(run).settings.data} if name == "int8" else {"format": name}
+            options = {"format": "openvino", "int8": data} if name == "int8" else {"format": name}
             version = keras_reid.export(run, Path(scratch, name), **options)
             size = sum(path.stat().st_size for path in version.rglob("*") if path.is_file())
             print(f"{name}: rank-1 {rank1(runner(version), test):.2f}, {size / 1e6:.0f} MB", flush=True)

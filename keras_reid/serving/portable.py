@@ -5,7 +5,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from keras_reid.data.records import spread
 from keras_reid.errors import import_extra
 from keras_reid.features.frames import load_frames
 from keras_reid.runtime import muted
+from keras_reid.serving.int8 import quantised
 from keras_reid.serving.validation import TOLERANCE, probes, require_close
 from keras_reid.zoo.model import Model
 
@@ -88,29 +89,10 @@ def write_openvino(model: Model, folder: Path, int8_frames: Sequence[Frame] = ()
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "model.onnx")
         _to_onnx(model, source)
+        graph = openvino.Core().read_model(source)
         if int8_frames:
-            _quantise(source, load_frames(int8_frames, model.streamer.size))
-        openvino.save_model(openvino.Core().read_model(source), path, compress_to_fp16=False)
+            graph = quantised(graph, load_frames(int8_frames, model.streamer.size))
+        openvino.save_model(graph, path, compress_to_fp16=False)
     tracklets, inputs = probes(model.streamer.size)
     found = openvino.Core().compile_model(path, "CPU", FLOAT32)(inputs)["embedding"]
     require_close("embedding", found, model.embed(tracklets), INT8_TOLERANCE if int8_frames else TOLERANCE)
-
-
-def _quantise(path: Path, frames: np.ndarray) -> None:
-    """Quantise the convolutions in place, with ranges measured on `frames`. The metric stays in float32."""
-    tools = import_extra("onnxruntime.quantization", "onnx")
-    batches = iter({"pixels": frame[None, None], "lengths": np.ones(1, np.int32)} for frame in frames)
-    with muted():
-        tools.quantize_static(
-            path,
-            path,
-            SimpleNamespace(get_next=lambda: next(batches, None)),
-            op_types_to_quantize=["Conv"],
-            per_channel=True,
-            activation_type=tools.QuantType.QUInt8,
-            extra_options={
-                "OpTypesToExcludeOutputQuantization": ["Conv"],
-                "QuantizeBias": False,
-                "CalibMovingAverage": True,
-            },
-        )
