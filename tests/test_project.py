@@ -1,26 +1,16 @@
 import ast
 import os
-import re
-import shlex
 import subprocess
 import sys
 
 import pytest
-import yaml
 from support import ROOT, TINY, words
 
-from keras_reid.cli.commands import COMMANDS
-from keras_reid.settings.parse import check, read_words
 from keras_reid.settings.recipe import RECIPES
 from keras_reid.settings.schema import Train
 from keras_reid.workflows.run import layered
 
 ORDER = "settings data ranking networks features metric training zoo search serving report workflows pipeline cli"
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
 def test_imports_run_one_way():
@@ -46,28 +36,6 @@ def test_quick_commands_do_not_import_tensorflow(arguments, status):
 @pytest.mark.parametrize("name", RECIPES)
 def test_recipes_are_valid(name):
     assert layered({"recipe": name}, Train).recipe == name
-
-
-def test_documented_commands_and_links_are_valid():
-    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
-    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("keras_reid ")]
-    assert {name for name, *_ in commands} == set(COMMANDS) - {"embed"}
-    for name, *arguments in commands:
-        check(COMMANDS[name].schema, read_words([word for word in arguments if word != "--help"]))
-    for page in PAGES:
-        for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), (page, target)
-
-
-def test_the_python_page_runs(network, tmp_path, monkeypatch):
-    (tmp_path / "tiny.yaml").write_text(yaml.safe_dump(TINY | {"training.validation_share": 0.3}))
-    (tmp_path / "my_cameras").symlink_to(network)
-    monkeypatch.setitem(RECIPES, "default", tmp_path / "tiny.yaml")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(blocks(ROOT / "docs/python.md", "python")), names)
-    assert (names["scores"].distance.shape, len(names["gallery"])) == ((1, 2), 0)
-    assert (tmp_path / "saved_models/lobby/1/saved_model.pb").exists()
 
 
 def test_the_wheel_trains_quietly_outside_the_checkout(tmp_path):

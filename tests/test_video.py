@@ -1,8 +1,7 @@
-import av
 import numpy as np
 import pytest
 from PIL import Image
-from support import cli, frames
+from support import cli, frames, record
 
 import keras_reid
 from keras_reid import InputError
@@ -14,22 +13,6 @@ from keras_reid.metric.calibration import Calibration
 from keras_reid.search.linking import Likeness, mend, reidentify
 from keras_reid.search.motion import continuing, returning, simultaneous
 from keras_reid.settings.schema import Source
-
-
-def record(folder, visits, camera=0):
-    """Write a lossless video in which `visits` maps a track's id to its person, first frame and place."""
-    folder.mkdir(parents=True)
-    pictures, rows = np.zeros((12, 128, 256, 3), np.uint8), []
-    for track, (person, start, place) in visits.items():
-        for number, frame in enumerate(frames(person, camera, 12)[start : start + 6], start):
-            pictures[number, :, 64 * place : 64 * place + 64] = frame
-            rows.append(f"{number + 1},{track},{64 * place + 1},1,64,128,0.90,-1,-1,-1\n")
-    with av.open(str(folder / "video.mkv"), "w") as container:
-        stream = container.add_stream("ffv1", 10, width=256, height=128, pix_fmt="bgr0")
-        for picture in [*(av.VideoFrame.from_ndarray(x, "rgb24") for x in pictures), None]:
-            container.mux(stream.encode(picture))
-    (folder / "tracks.txt").write_text("".join(rows))
-    return pictures
 
 
 def test_crops_match_boxes_from_video_and_from_frames(tmp_path):
