@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from timing import run_measured
 
 from keras_reid.data.sources import labelled_dataset
 from keras_reid.settings.schema import Source
@@ -28,6 +29,7 @@ PEER_PACKAGES = ["torch", "torchvision", "timm", "scipy", "pyppbox-torchreid"]
 PEER_PACKAGES += ["opencv-python-headless", "gdown", "tensorboard", "h5py", "six"]
 # Our job, and the job that it is held against. Those named peer_* run in the peers' environment.
 CONTESTS = {
+    "train_stage_2": ("train_steps_stage_2", "peer_train_steps"),
     "train": ("train_steps", "peer_train_steps"),
     "embed": ("embed_default", "peer_embed_resnet50"),
     "embed_fast": ("embed_fast", "peer_embed_osnet"),
@@ -61,12 +63,8 @@ def write_inputs(folder: Path, arguments: argparse.Namespace) -> None:
 
 def run_job(job: str, folder: Path, peers: Path) -> dict[str, Any]:
     python, script = (peers_python(peers), "peer_jobs.py") if job.startswith("peer_") else (sys.executable, "jobs.py")
-    process = subprocess.Popen([python, TOOLS / script, job, folder], stdout=subprocess.PIPE, text=True)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{job} failed")
-    return json.loads(output.splitlines()[-1]) | {"peak_gb": round(usage.ru_maxrss / 2**20, 2)}
+    output, peak_gb = run_measured([python, TOOLS / script, job, folder])
+    return json.loads(output.splitlines()[-1]) | {"peak_gb": round(peak_gb, 2)}
 
 
 def main() -> None:
@@ -76,7 +74,10 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=CONTESTS, default=list(CONTESTS))
     parser.add_argument("--peers", type=Path, default=TOOLS.parent / ".venv-peers")
     parser.add_argument("--peer-minutes", type=float, default=40)
+    parser.add_argument("--avx2", action="store_true", help="both sides use float32 and no instructions past AVX2")
     arguments = parser.parse_args()
+    if arguments.avx2:
+        os.environ.update(ONEDNN_MAX_CPU_ISA="AVX2", ATEN_CPU_CAPABILITY="avx2", MKL_ENABLE_INSTRUCTIONS="AVX2")
     with tempfile.TemporaryDirectory() as scratch:
         write_inputs(Path(scratch), arguments)
         for name in arguments.only:

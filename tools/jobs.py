@@ -26,7 +26,11 @@ def _paths() -> list[str]:
     return [path for path, _ in images("query")[:EMBEDDED]]
 
 
-def train_steps() -> dict[str, float]:
+def _precision() -> str:
+    return "float32" if inputs()["avx2"] else "auto"
+
+
+def train_steps(stage: int = 3) -> dict[str, float]:
     runtime.start()
     import tensorflow as tf
 
@@ -36,17 +40,22 @@ def train_steps() -> dict[str, float]:
     from keras_reid.training.learner import Learner
     from keras_reid.workflows.run import layered
 
-    settings, strategy = layered({"training.steps": [99] * 4}, Train), tf.distribute.get_strategy()
+    settings = layered({"training.steps": [99] * 4, "precision": _precision()}, Train)
+    strategy = tf.distribute.get_strategy()
     network, training = settings.network, settings.training
     sampler = Sampler([Tracklet((path,), "", person) for path, person in images("train")], training.people, 2, [0])
-    learner = Learner(settings, 3, base_weights(network), len(sampler.cameras), strategy)
+    learner = Learner(settings, stage, base_weights(network), len(sampler.cameras), strategy)
     fetch = image_fetcher(sampler.frames, (network.height, network.width), settings.cache_mb)
     stream = iter(batches(strategy, sampler, fetch, range(99), training))
     return rate(lambda: [float(learner.step(next(stream), tf.constant(0))) for _ in range(12)], 24 * training.people)
 
 
+def train_steps_stage_2() -> dict[str, float]:
+    return train_steps(2)
+
+
 def _embedding_rate(run: str) -> dict[str, float]:
-    model, paths = keras_reid.load(inputs()[run]), _paths()
+    model, paths = keras_reid.load(inputs()[run], _precision()), _paths()
     return rate(lambda: model.embed(paths), len(paths))
 
 

@@ -1,8 +1,8 @@
 """Make the shipped presets from the training people of CUHK01 split 0.
 
-python tools/make_presets.py CUHK01_FOLDER VIPER_FOLDER RUNS_FOLDER
+python tools/make_presets.py CUHK01_FOLDER VIPER_FOLDER RUNS_FOLDER [PRESET ...]
 
-Each is a recipe's stages 1 to 3, trained into RUNS_FOLDER/RECIPE unless already there, with a metric that fits 12 MB.
+Each is trained into RUNS_FOLDER/RECIPE unless already there, and given a metric with which it fits in 12 MB.
 """
 
 import sys
@@ -19,22 +19,36 @@ from keras_reid.workflows.run import Run
 from keras_reid.workflows.train import finish
 from keras_reid.zoo.card import PRESETS
 
-RECIPES = {"resnet50-cuhk01": ("default", 232), "vgg16-cuhk01": ("vgg16", 1024)}
+# Each preset's training settings, its embedding's size, and whether it uses the heads.
+PLANS = {
+    "resnet50-cuhk01": ({"recipe": "default", "stage": "1..3"}, 232, False),
+    "vgg16-cuhk01": ({"recipe": "vgg16", "stage": "1..3"}, 1024, False),
+    # ResNet-18 is small enough to ship whole, so all of it is trained.
+    "resnet18-cuhk01": (
+        {
+            "recipe": "fast",
+            "stage": "1..4",
+            "training": {"steps": [0, 0, 0, 2000], "rates": [3e-3, 1e-3, 1.5e-3, 1e-4]},
+        },
+        1024,
+        True,
+    ),
+}
 LICENCE = "For research only: trained on CUHK01 (Li, Zhao and Wang, ACCV 2012). Base weights: BSD-3-Clause."
 MAX_BYTES = 12_000_000
 
 
 def make(name: str, cuhk01: str, viper: str, runs: str) -> None:
-    recipe, size = RECIPES[name]
-    run = Run(Path(runs, recipe))
-    if not checkpoint_of(run.checkpoints, 3).exists():
-        keras_reid.train(cuhk01, recipe=recipe, stage="1..3", out=run.folder)
+    values, size, heads = PLANS[name]
+    run, stage = Run(Path(runs, values["recipe"])), int(values["stage"][-1])
+    if not checkpoint_of(run.checkpoints, stage).exists():
+        keras_reid.train(cuhk01, out=run.folder, **values)
     settings = run.settings
-    descriptor = settings.descriptor.replace(lomo=False, heads=False)
+    descriptor = settings.descriptor.replace(lomo=False, heads=heads)
     settings = settings.replace(descriptor=descriptor, metric=Metric(size=size))
     dataset = labelled_dataset(settings.source())
     job = Job.prepare(settings, dataset, check_dataset(dataset).leaked)
-    model = finish(job, job.trainer(checkpoint_of(run.checkpoints, 3))).compact()
+    model = finish(job, job.trainer(checkpoint_of(run.checkpoints, stage))).compact()
     with tempfile.TemporaryDirectory() as out:
         figures = {
             label: round(keras_reid.evaluate(model, data, out=out)["rank1"], 1)
@@ -47,5 +61,5 @@ def make(name: str, cuhk01: str, viper: str, runs: str) -> None:
 
 
 if __name__ == "__main__":
-    for preset in sys.argv[4:] or RECIPES:
+    for preset in sys.argv[4:] or PLANS:
         make(preset, *sys.argv[1:4])

@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from pyppbox_torchreid.metrics import rank as rank_module
 from pyppbox_torchreid.utils import re_ranking
 from timing import EMBEDDED, images, inputs, market, rate, serve, timed
 
-BATCH = 32
+BATCH, BFLOAT16 = 32, not inputs()["avx2"]
 AUGMENT, PLAIN = build_transforms(256, 128, ["random_flip", "random_crop", "random_erase"])
 
 
@@ -34,10 +35,10 @@ def load(paths: list[str], transform: Callable[..., Any]) -> torch.Tensor:
     )
 
 
-def embed(model: torch.nn.Module, paths: list[str]) -> torch.Tensor:
+def embed(model: torch.nn.Module, paths: list[str], batch: int = BATCH) -> torch.Tensor:
     model.eval()
-    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
-        return torch.cat([model(load(paths[at : at + BATCH], PLAIN)) for at in range(0, len(paths), BATCH)]).float()
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, BFLOAT16):
+        return torch.cat([model(load(paths[at : at + batch], PLAIN)) for at in range(0, len(paths), batch)]).float()
 
 
 def training() -> tuple[torch.nn.Module, Any, Iterator[None]]:
@@ -54,7 +55,7 @@ def training() -> tuple[torch.nn.Module, Any, Iterator[None]]:
     def steps() -> Iterator[None]:
         while True:
             for rows in torch.utils.data.BatchSampler(sampler, BATCH, drop_last=True):
-                with torch.autocast("cpu", torch.bfloat16):
+                with torch.autocast("cpu", torch.bfloat16, BFLOAT16):
                     logits, features = model.train()(load([paths[row] for row in rows], AUGMENT))
                 labels = torch.tensor(people[rows])
                 optimiser.zero_grad()
@@ -69,24 +70,35 @@ def peer_train_steps() -> dict[str, float]:
     return rate(lambda: list(itertools.islice(steps, 3)), 3 * BATCH)
 
 
-def peer_train() -> dict[str, float]:
-    """Train for the budget, dropping the rate tenfold for the last quarter, and test once."""
-    began, budget = time.perf_counter(), 60 * inputs()["peer_minutes"]
-    model, optimiser, steps = training()
-    while (used := (time.perf_counter() - began) / budget) < 1:
-        optimiser.param_groups[0]["lr"] = 3e-4 if used < 0.75 else 3e-5
-        next(steps)
+def _rank1(model: torch.nn.Module) -> float:
     a, b = (
         torch.nn.functional.normalize(embed(model, [path for path, _ in images(side)])) for side in ("query", "gallery")
     )
     summed = metrics.compute_distance_matrix(a, b).reshape(len(a) // 2, 2, -1, 2).sum((1, 3))
-    rank1 = 100 * float((summed.argmin(1) == torch.arange(len(summed))).float().mean())
-    return {"seconds": time.perf_counter() - began, "rank1": rank1}
+    return round(100 * float((summed.argmin(1) == torch.arange(len(summed))).float().mean()), 1)
+
+
+def peer_train() -> dict[str, Any]:
+    """Train for the budget, dropping the rate tenfold for the last quarter, and test after each eighth.
+
+    The peer is credited with its best test, and with the training time up to it; testing is not counted.
+    """
+    model, optimiser, steps = training()
+    eighth, curve = 60 * inputs()["peer_minutes"] / 8, []
+    for part in range(8):
+        optimiser.param_groups[0]["lr"] = 3e-4 if part < 6 else 3e-5
+        end = time.perf_counter() + eighth
+        while time.perf_counter() < end:
+            next(steps)
+        curve.append(_rank1(model))
+    return {"seconds": eighth * (1 + int(np.argmax(curve))), "rank1": max(curve), "curve": curve}
 
 
 def _embedding_rate(name: str) -> dict[str, float]:
-    model, paths = network(name), [path for path, _ in images("query")[: EMBEDDED // 2]]
-    return rate(lambda: embed(model, paths), len(paths))
+    """The peer is credited with its best batch size."""
+    model, paths = network(name), [path for path, _ in images("query")[: EMBEDDED // 5]]
+    rates = [rate(partial(embed, model, paths, batch), len(paths)) | {"batch": batch} for batch in (8, 16, 32)]
+    return min(rates, key=lambda found: found["seconds"])
 
 
 def peer_embed_resnet50() -> dict[str, float]:

@@ -1,7 +1,9 @@
 """What the benchmark's jobs share, in both environments."""
 
 import json
+import os
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -28,6 +30,16 @@ def timed(work: Callable[[], Any], repeats: int = 3, warm_up: bool = True, items
 def rate(work: Callable[[], Any], items: int) -> dict[str, float]:
     seconds = timed(work, items=items)[0]
     return {"seconds": seconds, "images_a_second": round(1 / seconds)}
+
+
+def run_measured(command: list[Any]) -> tuple[str, float]:
+    """Run a command, and return its output and its peak memory in GB."""
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    output = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{command} failed")
+    return output, usage.ru_maxrss / 2**20
 
 
 def inputs() -> dict[str, Any]:
