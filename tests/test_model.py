@@ -80,11 +80,20 @@ def test_evaluate_repeats_trainings_figures_and_keeps_them_from_other_data(run, 
 
 
 def test_shipped_presets_are_small_and_say_what_they_were_trained_on():
-    assert len(trained_presets()) == 2
+    assert len(trained_presets()) == 3
     for name, path in trained_presets().items():
         card = read_card(name)
         assert path.stat().st_size <= 12_000_000
-        assert ("research" in card.licence, card.trained_on, card.holds_base) == (True, ["CUHK01"], False)
+        assert ("research" in card.licence, card.trained_on) == (True, ["CUHK01"])
+        assert card.holds_base == card.base_changed == (name == "resnet18-cuhk01")
+
+
+def test_the_resnet18_preset_works_offline_and_alike_in_both_precisions(monkeypatch):
+    monkeypatch.setattr("keras_reid.networks.weights.download", None)
+    tracklets = [frames(person, camera) for camera in (0, 1) for person in range(12)]
+    exact, quick = (keras_reid.load("resnet18-cuhk01", name).embed(tracklets) for name in ("float32", "bfloat16"))
+    assert np.square(exact - quick).sum(axis=1).max() < 0.01
+    assert np.mean((exact[:12] @ exact[12:].T).argmax(1) == np.arange(12)) >= 3 / 12
 
 
 @pytest.mark.real_weights

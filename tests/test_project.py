@@ -42,7 +42,7 @@ def test_the_wheel_trains_quietly_outside_the_checkout(tmp_path):
     install = ["pip", "install", "--quiet", "--no-deps", "--no-build-isolation", "--target", tmp_path / "site", ROOT]
     subprocess.run([sys.executable, "-m", *install], check=True)
     assert (tmp_path / "site/keras_reid/pipeline/definitions/demo.yaml").exists()
-    assert len(list((tmp_path / "site/keras_reid/zoo/presets").glob("*.safetensors"))) == 2
+    assert len(list((tmp_path / "site/keras_reid/zoo/presets").glob("*.safetensors"))) == 3
     process = subprocess.run(
         [tmp_path / "site/bin/keras_reid", "train", "stage=1", *words(TINY)],
         cwd=tmp_path,

@@ -1,7 +1,6 @@
 """What the benchmark's jobs share, in both environments."""
 
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -13,6 +12,12 @@ from typing import Any
 import numpy as np
 
 QUERIES, EMBEDDED = 3368, 640
+# A process's peak memory starts at its parent's, so commands are started by a small one.
+LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def timed(work: Callable[[], Any], repeats: int = 3, warm_up: bool = True, items: int = 1) -> tuple[float, Any]:
@@ -34,12 +39,9 @@ def rate(work: Callable[[], Any], items: int) -> dict[str, float]:
 
 def run_measured(command: list[Any]) -> tuple[str, float]:
     """Run a command, and return its output and its peak memory in GB."""
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{command} failed")
-    return output, usage.ru_maxrss / 2**20
+    process = subprocess.run([sys.executable, "-c", LAUNCHER, *command], stdout=subprocess.PIPE, text=True, check=True)
+    output, _, kilobytes = process.stdout.rstrip().rpartition("\n")
+    return output, int(kilobytes) / 2**20
 
 
 def inputs() -> dict[str, Any]:
