@@ -57,18 +57,24 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
         print(f"{metrics['dataset']}: no test was run.")
     else:
         print_table(metrics["dataset"], metrics["protocols"], RANKING)
-        for row in metrics["thresholds"][1:2]:
-            if row["false_accepts"] is not None:
-                print(
-                    f"Accept below {row['threshold']:.3f} for {row['aim']:g}% false accepts "
-                    f"({row['false_accepts']:.2f}% on test people)."
-                )
+        _print_threshold(*metrics["thresholds"][:2])
     if "table" in metrics:
         print_table("model", metrics["table"], ("rank1", "rank5", "rank10", "mAP", "pooled_rank1", "kernel_rank1"))
         print("kernel_rank1 uses the query set, and compares with pooled_rank1.")
     print(f"Metric: {metrics['metric']}")
     for note in metrics["notes"]:
         print(f"Note: {note}")
+
+
+def _print_threshold(loose: Mapping[str, Any], usual: Mapping[str, Any]) -> None:
+    row = loose if usual["threshold"] is None else usual
+    if row["false_accepts"] is not None:
+        print(
+            f"Accept below {row['threshold']:.3f} for {row['aim']:g}% false accepts "
+            f"({row['false_accepts']:.2f}% on test people)."
+        )
+    if row is loose:
+        print(f"There are too few validation pairs to set a threshold for {usual['aim']:g}% false accepts.")
 
 
 def print_summary(summary: Mapping[str, Any]) -> None:

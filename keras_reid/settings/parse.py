@@ -53,10 +53,10 @@ def read_words(words: Sequence[str]) -> Values:
         key, equals, value = word.partition("=")
         if equals:
             values = merge(values, {key: os.path.expanduser(value)})
-        elif position == 0:
+        elif position == 0 and not word.startswith("-") and not settings_file(word).is_dir():
             values = merge(read_yaml(settings_file(word)))
         else:
-            raise InputError(f"'{word}' is not a setting. Write key=value, and quote values with spaces.")
+            raise InputError(f"'{word}' is not a setting. Write key=value, and quote values with spaces. See --help.")
     return values
 
 

@@ -46,6 +46,9 @@ def batches(strategy: Any, sampler: Sampler, fetch: Fetch, steps: range, trainin
         local = replicas // context.num_input_pipelines
         turns = tf.data.Dataset.range(steps.start * local, steps.stop * local)
         first = context.input_pipeline_id * local
-        return turns.map(lambda turn: prepared(turn // local, first + turn % local)).prefetch(2 * local)
+        options = tf.data.Options()
+        options.autotune.enabled = False  # It has nothing to tune, and a stage's end can wait a minute for its thread.
+        shards = turns.map(lambda turn: prepared(turn // local, first + turn % local))
+        return shards.prefetch(2 * local).with_options(options)
 
     return strategy.distribute_datasets_from_function(dataset)
