@@ -11,7 +11,7 @@ from typing import Any
 from keras_reid import runtime
 from keras_reid.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, because TensorFlow takes seconds to load.
 _HOMES = {

@@ -14,7 +14,8 @@ from support import ROOT, cli, frames, rows_of, write_manifest
 
 import keras_reid
 from keras_reid import Gallery, InputError
-from keras_reid.search.store import Entry
+from keras_reid.search.engines import Exact, Faiss
+from keras_reid.search.store import DATABASE, Entry, create_database, transaction
 from keras_reid.serving.versions import facts_of, versions
 from keras_reid.zoo.model import Model
 
@@ -58,6 +59,8 @@ def test_adding_filters_and_a_threshold_that_tightens(gallery, tmp_path):
     [everywhere], [door] = (gallery.search(frames(5), cameras=cameras) for cameras in ([], ["door"]))
     assert [hit.person for hit in door.hits] == ["new"]
     assert everywhere.threshold < door.threshold
+    gallery.add([frames(71)], person="newer", camera="door")
+    assert {hit.person for hit in gallery.search(frames(5), cameras=["door"])[0].hits} == {"new", "newer"}
     with pytest.raises(InputError, match="Did you mean 'door'"):
         gallery.search(frames(5), cameras=["dor"])
 
@@ -154,6 +157,23 @@ def test_faiss_agrees_with_exact_search_as_the_gallery_grows(gallery, model):
                 gallery.nearest(centres[:20], [""] * 20, 2, cameras, engine=name) for name in ("exact", "faiss")
             )
             assert np.mean([a.hits == b.hits for a, b in zip(exact, fast, strict=True)]) >= 0.9
+
+
+@pytest.mark.parametrize(("size", "count"), [(7, 1), (40, 9), (601, 6000)])
+def test_faiss_takes_any_size_and_replaces_an_earlier_kind_of_index(tmp_path, size, count):
+    random = np.random.default_rng(0)
+    centres = random.normal(size=(-(-count // 10), size)).astype("float32")
+    create_database(tmp_path / DATABASE, size=size, epoch=0)
+    (tmp_path / "faiss-0-1.index").write_text("release 0.1.0 kept 8-bit vectors under this name")
+    with transaction(tmp_path, write=True) as store:
+        for row, x in enumerate(centres.repeat(10, 0)[:count]):
+            store.add(Entry(0, "", "", "", ""), str(row), [], x + random.normal(0, 0.7, size))
+        store.run("UPDATE sqlite_sequence SET seq = seq + 50")  # so that ids are not positions
+        store.add(Entry(0, "", "", "", ""), "last", [], centres[0])
+        Faiss(store, tmp_path)
+        exact, fast = (engine(store, tmp_path).candidates(centres[:30], 5, None) for engine in (Exact, Faiss))
+    assert np.mean([np.isin(a, b).mean() for a, b in zip(exact, fast, strict=True)]) >= 0.95
+    assert [path.name.endswith("-pq.index") for path in tmp_path.glob("*.index")] == [True]
 
 
 def test_what_format_version_1_stored_still_opens(tmp_path):

@@ -132,3 +132,9 @@ def test_bad_yaml(tmp_path, capsys, text, cause):
     (tmp_path / "s.yaml").write_text(text)
     status, _, errors = cli(capsys, "train", tmp_path / "s.yaml")
     assert (status, cause in errors) == (2, True)
+
+
+@pytest.mark.parametrize("arguments", [("--data", "x"), (".",)])
+def test_a_flag_or_a_bare_folder_is_told_the_form(capsys, arguments):
+    status, _, errors = cli(capsys, "train", *arguments)
+    assert (status, "Write key=value" in errors) == (2, True)

@@ -184,6 +184,10 @@ def test_onnx_and_openvino_match_keras(run, model, exported, network, tmp_path):
         compiled = portable.import_openvino().Core().compile_model(path / "model.xml", "CPU", portable.FLOAT32)
         np.testing.assert_allclose(compiled(inputs)["embedding"], model.embed(tracklets), atol=tolerance)
         assert path.name == str(version)
+    operations = compiled.get_runtime_model().get_ordered_ops()
+    kinds = {(op.rt_info["layerType"].astype(str), op.rt_info["runtimePrecision"].astype(str)) for op in operations}
+    assert {precision for kind, precision in kinds if kind == "Convolution"} <= {"u8", "i8"}
+    assert {precision for kind, precision in kinds if kind == "FullyConnected"} == {"f32"}
     assert sys.modules["openvino_telemetry"] is None
     with pytest.raises(InputError, match="holds savedmodel"):
         keras_reid.export(run, exported.parent, format="onnx")

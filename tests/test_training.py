@@ -187,6 +187,10 @@ def test_fine_tuning_keeps_the_units_and_leaves_the_source_alone(run, model, net
         tuned.threshold(0.01)
 
 
+def test_the_command_says_when_pairs_are_too_few_for_a_threshold(run, tmp_path, capsys):
+    assert "too few validation pairs to set a threshold for 1%" in cli(capsys, "evaluate", model=run, out=tmp_path)[1]
+
+
 def test_repeat_averages_different_splits(network, tmp_path):
     summary = keras_reid.repeat(network, out=tmp_path, splits=[0, 1], stage=1, **TINY)
     each = [json.loads((tmp_path / f"split-{k}/metrics.json").read_text()) for k in (0, 1)]

@@ -1,9 +1,10 @@
-"""Export a model in every format, and compare each with the Python API on the test people of split 0.
+"""Export a model in every format, and compare each with the Python API on test people.
 
-python tools/exports.py CUHK01_FOLDER MODEL [FORMAT ...], where a format is savedmodel, onnx, openvino or int8.
+python tools/exports.py RUN [FORMAT ...] [--data CUHK01], where a format is savedmodel, onnx, openvino or int8.
+A preset has no test people of its own, and needs --data.
 """
 
-import sys
+import argparse
 import tempfile
 import threading
 from collections.abc import Callable
@@ -23,6 +24,7 @@ from keras_reid.ranking.protocols import frame_protocols
 from keras_reid.serving.portable import FLOAT32, import_openvino
 from keras_reid.serving.versions import facts_of
 from keras_reid.settings.schema import Source
+from keras_reid.workflows.run import Run
 from keras_reid.workflows.testing import Test
 
 STREAMS, BATCH = 2, 16
@@ -84,13 +86,13 @@ def latencies(version: Path, run: str, paths: list[str]) -> None:
             print(f"  {name} at batch {batch}: {served:.0f} ms, against {python:.0f} ms in Python")
 
 
-def main(data: str, run: str, *formats: str) -> None:
-    dataset = labelled_dataset(Source(data=data))
-    test = Test(dataset)
+def main(run: str, formats: list[str], data: str | None) -> None:
+    source = Source(data=data) if data else Run(run).settings.source()
+    test = Test(labelled_dataset(source))
     print(f"Python: rank-1 {rank1(keras_reid.load(run).embed, test):.2f}")
     with tempfile.TemporaryDirectory() as scratch:
         for name in formats or ("savedmodel", "onnx", "openvino"):
-            options = {"format": "openvino", "int8": data} if name == "int8" else {"format": name}
+            options = {"format": "openvino", "int8": source.data} if name == "int8" else {"format": name}
             version = keras_reid.export(run, Path(scratch, name), **options)
             size = sum(path.stat().st_size for path in version.rglob("*") if path.is_file())
             print(f"{name}: rank-1 {rank1(runner(version), test):.2f}, {size / 1e6:.0f} MB", flush=True)
@@ -99,4 +101,8 @@ def main(data: str, run: str, *formats: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run")
+    parser.add_argument("formats", nargs="*")
+    parser.add_argument("--data")
+    main(**vars(parser.parse_args()))
