@@ -164,7 +164,7 @@ class Gallery:
             if not state[1] or not len(embeddings):
                 return [Result(name, 0.0, []) for name in names]
             finder = self._remembered(engine, state, lambda: ENGINES[engine](store, self.folder))
-            size = len(finder.ids) if allowed is None else np.count_nonzero(allowed)
+            size = len(finder.ids) if allowed is None else int(np.count_nonzero(allowed))
             limit = self.model.calibration.gallery_threshold(false_alarms, size)
             return [
                 Result(name, limit, self._hits(store, query, np.sort(ids), top, limit))
