@@ -159,7 +159,7 @@ def test_faiss_agrees_with_exact_search_as_the_gallery_grows(gallery, model):
             assert np.mean([a.hits == b.hits for a, b in zip(exact, fast, strict=True)]) >= 0.9
 
 
-@pytest.mark.parametrize(("size", "count"), [(7, 1), (40, 9), (601, 6000)])
+@pytest.mark.parametrize(("size", "count"), [(7, 1), (40, 9), (40, 75), (601, 6000)])
 def test_faiss_takes_any_size_and_replaces_an_earlier_kind_of_index(tmp_path, size, count):
     random = np.random.default_rng(0)
     centres = random.normal(size=(-(-count // 10), size)).astype("float32")
@@ -168,6 +168,8 @@ def test_faiss_takes_any_size_and_replaces_an_earlier_kind_of_index(tmp_path, si
     with transaction(tmp_path, write=True) as store:
         for row, x in enumerate(centres.repeat(10, 0)[:count]):
             store.add(Entry(0, "", "", "", ""), str(row), [], x + random.normal(0, 0.7, size))
+            if row == 0:
+                Faiss(store, tmp_path)
         store.run("UPDATE sqlite_sequence SET seq = seq + 50")  # so that ids are not positions
         store.add(Entry(0, "", "", "", ""), "last", [], centres[0])
         Faiss(store, tmp_path)

@@ -39,8 +39,10 @@ class Faiss:
 
     def __init__(self, store: Store, folder: Path) -> None:
         self.faiss, self.ids = import_extra("faiss", "faiss"), store.ids()
-        self.lists = 2 ** int(math.log2(max(min(2 * math.sqrt(len(self.ids)), len(self.ids) / SAMPLES_A_LIST), 1)))
-        path = folder / INDEX_PATTERN.replace("*", f"{store.fact('epoch')}-{self.lists}-pq")
+        # Lists and codes learned from a few entries would not suit many, so each doubling starts a new index.
+        scale = 2 ** int(math.log2(max(len(self.ids), 1)))
+        self.lists = 2 ** int(math.log2(max(min(2 * math.sqrt(scale), scale / SAMPLES_A_LIST), 1)))
+        path = folder / INDEX_PATTERN.replace("*", f"{store.fact('epoch')}-{scale}-pq")
         self.index = self.faiss.read_index(str(path)) if path.exists() else self._trained(store)
         # Within an epoch entries are only appended, so the index's rows are positions in `ids`.
         if missing := range(self.index.ntotal, len(self.ids), ROWS_AT_ONCE):
