@@ -15,20 +15,20 @@ __version__ = "0.2.0"
 
 # Imported on first use, because TensorFlow takes seconds to load.
 _HOMES = {
-    "train": "workflows.train",
-    "repeat": "workflows.repeat",
-    "evaluate": "workflows.evaluate",
-    "export": "workflows.export",
-    "embed": "workflows.embed",
-    "inspect": "workflows.inspect",
-    "index": "workflows.gallery",
-    "reindex": "workflows.gallery",
-    "find": "workflows.gallery",
-    "delete": "workflows.gallery",
-    "link": "workflows.link",
-    "load": "zoo.model",
-    "Model": "zoo.model",
-    "Gallery": "search.gallery",
+    "train": "api.train",
+    "repeat": "api.repeat",
+    "evaluate": "api.evaluate",
+    "export": "api.export",
+    "embed": "api.embed",
+    "inspect": "api.inspect",
+    "index": "api.gallery",
+    "reindex": "api.gallery",
+    "find": "api.gallery",
+    "delete": "api.gallery",
+    "link": "api.link",
+    "load": "models.model",
+    "Model": "models.model",
+    "Gallery": "gallery.gallery",
 }
 __all__ = ["InputError", "layers", *_HOMES]
 

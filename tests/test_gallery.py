@@ -14,10 +14,10 @@ from support import ROOT, cli, frames, rows_of, write_manifest
 
 import keras_reid
 from keras_reid import Gallery, InputError
-from keras_reid.search.engines import Exact, Faiss
-from keras_reid.search.store import DATABASE, Entry, create_database, transaction
-from keras_reid.serving.versions import facts_of, versions
-from keras_reid.zoo.model import Model
+from keras_reid.exporting.versions import metadata_of, versions
+from keras_reid.gallery.engines import Exact, Faiss
+from keras_reid.gallery.store import DATABASE, Entry, create_database, transaction
+from keras_reid.models.model import Model
 
 
 @pytest.fixture
@@ -106,7 +106,7 @@ def test_deletion_names_exports_and_replaces_them(gallery, model, tmp_path, caps
     assert f"{version} still holds" in cli(capsys, "delete", gallery=gallery.folder, person="person-to-forget")[1]
     assert keras_reid.delete(gallery.folder, reexport=True) == (0, [])
     [fresh] = versions(tmp_path / "served")
-    assert (fresh.name, facts_of(fresh)["gallery_entries"]) == ("2", 22)
+    assert (fresh.name, metadata_of(fresh)["gallery_entries"]) == ("2", 22)
 
 
 def test_a_gallery_refuses_another_model_until_reindexed(gallery, model, network, tmp_path):
@@ -133,7 +133,7 @@ def test_two_writers_and_a_killed_one_lose_nothing(gallery, model):
         assert list(pool.map(write, (100, 200))) == [10, 10]
     killed = f"""
 import os, pathlib
-from keras_reid.search.store import transaction
+from keras_reid.gallery.store import transaction
 with transaction(pathlib.Path({str(gallery.folder)!r}), write=True) as store:
     store.run("PRAGMA cache_size = 1")
     store.delete("", "9999")

@@ -14,8 +14,8 @@ from keras_reid import InputError
 from keras_reid.data import images
 from keras_reid.data.images import read_image
 from keras_reid.data.records import people_of, unmatched
-from keras_reid.data.sources import labelled_dataset, read_dataset
 from keras_reid.data.splits import hashed_sides
+from keras_reid.datasets import labelled_dataset, read_dataset
 from keras_reid.settings.schema import Source
 
 LAYOUTS = SHARED / "layouts"

@@ -5,9 +5,9 @@ from support import cli, frames
 from keras_reid import InputError
 from keras_reid.data import tables
 from keras_reid.data.manifest import read_manifest
-from keras_reid.data.tracks import read_tracks
 from keras_reid.settings.parse import check, read_words
 from keras_reid.settings.schema import Train
+from keras_reid.video.tracks import read_tracks
 
 CLEAN = "path,person,camera\nsub/a.png,007,north\nsub/b.png,7,north\nsub/é.png,Zoë,süd\n"
 TRACKS = "1,3,10.5,20,30,40,-1,-1,-1,-1\n2,3,11,21,30,40,-1,-1,-1,-1\n"

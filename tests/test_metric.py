@@ -9,15 +9,15 @@ import scipy.stats
 from support import clusters
 
 from keras_reid import InputError
+from keras_reid.calibration.probability import calibrate
+from keras_reid.calibration.thresholds import Calibration, Strangers
 from keras_reid.layers import IDBTCA, XQDA
+from keras_reid.layers.kernel import kernel_distance
 from keras_reid.metric.basis import rbf_basis
-from keras_reid.metric.calibration import Calibration, Strangers
-from keras_reid.metric.cohort import kernel_distance
-from keras_reid.metric.probability import calibrate
 from keras_reid.metric.selection import best
 from keras_reid.metric.solvers import Choice, Problem
+from keras_reid.ranking.cmc import Labels
 from keras_reid.ranking.distances import distances
-from keras_reid.ranking.figures import Labels
 
 LAYERS = [XQDA, lambda **k: IDBTCA("linear", **k), lambda **k: IDBTCA("rbf", landmarks=80, **k)]
 

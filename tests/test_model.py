@@ -10,9 +10,9 @@ from support import frames, rows_of, write_manifest
 
 import keras_reid
 from keras_reid import InputError
-from keras_reid.features.stream import Streamer
 from keras_reid.files import write_tensors
-from keras_reid.zoo.card import read_card, trained_presets
+from keras_reid.models.card import read_card, trained_presets
+from keras_reid.models.stream import Streamer
 
 
 def test_an_embedding_does_not_depend_on_its_batch_or_its_form(model, tmp_path):
@@ -89,7 +89,7 @@ def test_shipped_presets_are_small_and_say_what_they_were_trained_on():
 
 
 def test_the_resnet18_preset_works_offline_and_alike_in_both_precisions(monkeypatch):
-    monkeypatch.setattr("keras_reid.networks.weights.download", None)
+    monkeypatch.setattr("keras_reid.models.weights.download", None)
     tracklets = [frames(person, camera) for camera in (0, 1) for person in range(12)]
     exact, quick = (keras_reid.load("resnet18-cuhk01", name).embed(tracklets) for name in ("float32", "bfloat16"))
     assert np.square(exact - quick).sum(axis=1).max() < 0.01

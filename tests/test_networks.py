@@ -9,12 +9,13 @@ import safetensors.numpy
 from support import frames
 
 from keras_reid import InputError
-from keras_reid.features.describer import Shrink, build_describer, sub_models
-from keras_reid.features.frames import load_frames
 from keras_reid.layers import LOMO, ResidualUnit
-from keras_reid.networks.catalogue import CATALOGUE
-from keras_reid.networks.network import build_network
-from keras_reid.networks.weights import arrays_of, base_weights, download, is_unit
+from keras_reid.layers.embedding import sub_models
+from keras_reid.layers.frames import load_frames
+from keras_reid.models.catalogue import CATALOGUE
+from keras_reid.models.describer import Shrink, build_describer
+from keras_reid.models.network import build_network
+from keras_reid.models.weights import arrays_of, base_weights, download, is_unit
 from keras_reid.settings.schema import Descriptor, Network
 
 

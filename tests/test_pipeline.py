@@ -14,11 +14,11 @@ from PIL import Image
 from support import COMMAND, ROOT, TINY, cli, frames, same_arrays, words
 
 import keras_reid
+from keras_reid.exporting.versions import metadata_of, versions
 from keras_reid.files import locked
 from keras_reid.pipeline.definition import resolve, steps_of
 from keras_reid.pipeline.kubeflow import kubeflow_pipeline
 from keras_reid.pipeline.runner import run
-from keras_reid.serving.versions import facts_of, versions
 from keras_reid.settings.parse import read_words
 
 CUSTOM = """
@@ -46,7 +46,7 @@ def finished(network, tmp_path_factory):
 
 
 def served(values):
-    return [facts_of(version)["model"] for version in versions(values["out"] / "serving")]
+    return [metadata_of(version)["model"] for version in versions(values["out"] / "serving")]
 
 
 def test_the_pipeline_gives_the_commands_model(finished, tmp_path):

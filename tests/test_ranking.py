@@ -4,7 +4,7 @@ import reference
 from support import clusters
 
 from keras_reid.ranking import distances as blocks
-from keras_reid.ranking.figures import Labels, rank, separation
+from keras_reid.ranking.cmc import Labels, rank, separation
 from keras_reid.ranking.protocols import frame_protocols
 from keras_reid.ranking.rerank import reranked_blocks
 
@@ -18,17 +18,17 @@ def test_worked_example():
     query = labels([1, 3, 9], [0, 0, 0])
     # The first query's nearest entry is itself in its own camera, which leaves matches at ranks 2 and 4.
     ranking = rank([np.array([[0.0, 1, 2, 3, 4], [5, 4, 3, 0, 2], [1, 2, 3, 4, 5]])], query, gallery)
-    figures = ranking.figures()
+    figures = ranking.accuracy()
     assert (figures["rank1"], figures["rank5"], figures["rank10"]) == (50, 100, 100)
     assert figures["mAP"] == pytest.approx(100 * ((1 / 2 + 2 / 4) / 2 + 1) / 2)
     assert figures["mINP"] == pytest.approx(100 * (2 / 4 + 1) / 2)
     assert (figures["queries"], figures["queries_without_match"]) == (2, 1)
     trapezoid = ((0 + 1 / 2) / 2 + (1 / 3 + 2 / 4) / 2) / 2
-    assert ranking.figures("trapezoid")["mAP"] == pytest.approx(100 * (trapezoid + 1) / 2)
+    assert ranking.accuracy("trapezoid")["mAP"] == pytest.approx(100 * (trapezoid + 1) / 2)
 
 
 def test_a_collapsed_model_does_not_score_through_ties():
-    figures = rank([np.zeros((3, 3))], labels([0, 1, 2], [0] * 3), labels([0, 1, 2], [1] * 3)).figures()
+    figures = rank([np.zeros((3, 3))], labels([0, 1, 2], [0] * 3), labels([0, 1, 2], [1] * 3)).accuracy()
     assert figures["rank1"] == 0
 
 
@@ -51,8 +51,8 @@ def test_multi_shot_sums_the_four_image_distances():
     shots = x.reshape(30, 2, 2, -1)
     pairs = ((shots[:, None, 0, :, None] - shots[None, :, 1, None, :]) ** 2).sum(-1)
     for name, matrix in (("multi-shot", pairs.sum((2, 3))), ("single-shot", pairs[:, :, 0, 0])):
-        assert found[name].figures()["rank1"] == pytest.approx(100 * np.mean(matrix.argmin(1) == np.arange(30)))
-    assert found["all images, both directions"].figures()["queries"] == 120
+        assert found[name].accuracy()["rank1"] == pytest.approx(100 * np.mean(matrix.argmin(1) == np.arange(30)))
+    assert found["all images, both directions"].accuracy()["queries"] == 120
 
 
 @pytest.mark.parametrize("people", [3, 40])
@@ -67,6 +67,6 @@ def test_separation_prefers_cleaner_features_even_when_rank1_is_perfect():
     for noise in (0.01, 0.1):
         x, people, _ = clusters(2, cameras=1, shots=4, noise=noise)
         own = labels(people, np.arange(len(x)))
-        assert rank([blocks.distances(x, x)], own, own).figures()["rank1"] == 100
+        assert rank([blocks.distances(x, x)], own, own).accuracy()["rank1"] == 100
         scores.append(separation(blocks.distances(x, x), own).mean())
     assert scores[0] > scores[1]

@@ -23,9 +23,10 @@ from tensorflow_serving.config import model_server_config_pb2
 import keras_reid
 from keras_reid import InputError
 from keras_reid.data.images import encode
-from keras_reid.features.frames import decode, load_frames
-from keras_reid.serving import portable, validation
-from keras_reid.serving.signatures import MAX_REQUEST_FRAMES, Signatures
+from keras_reid.exporting import portable, validation
+from keras_reid.exporting.decoding import decode
+from keras_reid.exporting.signatures import MAX_REQUEST_FRAMES, Signatures
+from keras_reid.layers.frames import load_frames
 
 
 @pytest.fixture(scope="module")

@@ -13,18 +13,18 @@ import keras_reid
 from keras_reid import InputError
 from keras_reid.data.records import Tracklet
 from keras_reid.data.sampling import Sampler
-from keras_reid.data.sources import labelled_dataset
 from keras_reid.data.synthetic import write_network
+from keras_reid.datasets import labelled_dataset
 from keras_reid.files import folder_digest, locked, read_tensors
-from keras_reid.networks.weights import arrays_of, base_weights
+from keras_reid.models.weights import arrays_of, base_weights
 from keras_reid.settings.schema import Source, Train, Training
 from keras_reid.training.inputs import batches, image_fetcher
 from keras_reid.training.learner import Learner
 from keras_reid.training.losses import triplet_loss
 from keras_reid.training.people import bounded
+from keras_reid.training.run import layered
 from keras_reid.training.schedule import steps_for
 from keras_reid.training.stages import Trainer
-from keras_reid.workflows.run import layered
 
 
 def kind(name):

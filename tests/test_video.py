@@ -5,14 +5,14 @@ from support import cli, frames, record
 
 import keras_reid
 from keras_reid import InputError
+from keras_reid.association.linking import Likeness, mend, reidentify
+from keras_reid.association.motion import continuing, returning, simultaneous
+from keras_reid.calibration.thresholds import Calibration
 from keras_reid.data.images import read_image
 from keras_reid.data.records import people_of
-from keras_reid.data.sources import read_dataset
-from keras_reid.data.tracks import Box, read_tracks
-from keras_reid.metric.calibration import Calibration
-from keras_reid.search.linking import Likeness, mend, reidentify
-from keras_reid.search.motion import continuing, returning, simultaneous
+from keras_reid.datasets import read_dataset
 from keras_reid.settings.schema import Source
+from keras_reid.video.tracks import Box, read_tracks
 
 
 def test_crops_match_boxes_from_video_and_from_frames(tmp_path):

@@ -14,13 +14,13 @@ from keras_reid import runtime
 runtime.start()
 
 from keras_reid.data.checks import check_dataset  # noqa: E402
-from keras_reid.data.sources import labelled_dataset  # noqa: E402
-from keras_reid.metric.embedder import Embedder  # noqa: E402
-from keras_reid.metric.fitting import Fitter  # noqa: E402
+from keras_reid.datasets import labelled_dataset  # noqa: E402
+from keras_reid.evaluation.testing import Test, from_descriptors  # noqa: E402
+from keras_reid.layers.embedding import Embedder  # noqa: E402
+from keras_reid.training.fitting import Fitter  # noqa: E402
+from keras_reid.training.job import Job  # noqa: E402
+from keras_reid.training.run import Run  # noqa: E402
 from keras_reid.training.stages import last_checkpoint  # noqa: E402
-from keras_reid.workflows.job import Job  # noqa: E402
-from keras_reid.workflows.run import Run  # noqa: E402
-from keras_reid.workflows.testing import Test, from_descriptors  # noqa: E402
 
 METRICS = ({"whiten": 0}, {"normalise": False}, {"size": 0}, {"method": "euclidean"})
 
@@ -44,7 +44,7 @@ def main(folder: str) -> None:
             lambda items, owners: from_descriptors(kept(describe(tuple(items))), owners, embedder, "mean"),
             dataset.multi_shot,
         )
-        return next(iter(rankings.values())).figures()["rank1"]
+        return next(iter(rankings.values())).accuracy()["rank1"]
 
     print(f"as trained: {rank1():.1f}", flush=True)
     for tap in samples.pooled:

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 from timing import run_measured
 
-from keras_reid.data.sources import labelled_dataset
+from keras_reid.datasets import labelled_dataset
 from keras_reid.settings.schema import Source
 
 TOOLS = Path(__file__).parent

@@ -19,13 +19,13 @@ from PIL import Image
 from timing import timed
 
 import keras_reid
-from keras_reid.data.sources import labelled_dataset
+from keras_reid.datasets import labelled_dataset
+from keras_reid.evaluation.testing import Test
+from keras_reid.exporting.portable import FLOAT32, import_openvino
+from keras_reid.exporting.versions import metadata_of
 from keras_reid.ranking.protocols import frame_protocols
-from keras_reid.serving.portable import FLOAT32, import_openvino
-from keras_reid.serving.versions import facts_of
 from keras_reid.settings.schema import Source
-from keras_reid.workflows.run import Run
-from keras_reid.workflows.testing import Test
+from keras_reid.training.run import Run
 
 STREAMS, BATCH = 2, 16
 Embed = Callable[[list[str]], np.ndarray]
@@ -37,7 +37,7 @@ def encoded(paths: list[str]) -> tf.Tensor:
 
 def runner(version: Path) -> Embed:
     """Return a function that embeds image files with an exported version, in its own runtime, as a user would."""
-    facts = facts_of(version)
+    facts = metadata_of(version)
     size = facts["network"]["width"], facts["network"]["height"]
 
     def inputs(paths: list[str]) -> dict[str, np.ndarray]:
@@ -67,7 +67,7 @@ def rank1(embed: Embed, test: Test) -> float:
     frames = embed([frame for tracklet in test.tracklets for frame in tracklet.frames])
     owners = np.repeat(np.arange(len(test.tracklets)), [len(tracklet.frames) for tracklet in test.tracklets])
     probe = np.isin(np.arange(len(test.tracklets)), test.query)
-    return frame_protocols(frames, owners, test.labels, probe)["multi-shot"].figures()["rank1"]
+    return frame_protocols(frames, owners, test.labels, probe)["multi-shot"].accuracy()["rank1"]
 
 
 def latencies(version: Path, run: str, paths: list[str]) -> None:

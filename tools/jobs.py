@@ -16,8 +16,8 @@ from keras_reid.data.images import read_image
 from keras_reid.data.records import Tracklet, codes
 from keras_reid.metric.covariance import pair_covariances
 from keras_reid.metric.solvers import Choice, Problem
+from keras_reid.ranking.cmc import Labels, rank
 from keras_reid.ranking.distances import distances
-from keras_reid.ranking.figures import Labels, rank
 from keras_reid.ranking.rerank import reranked_blocks
 from keras_reid.settings.schema import Train
 
@@ -35,10 +35,10 @@ def train_steps(stage: int = 3) -> dict[str, float]:
     import tensorflow as tf
 
     from keras_reid.data.sampling import Sampler
-    from keras_reid.networks.weights import base_weights
+    from keras_reid.models.weights import base_weights
     from keras_reid.training.inputs import batches, image_fetcher
     from keras_reid.training.learner import Learner
-    from keras_reid.workflows.run import layered
+    from keras_reid.training.run import layered
 
     settings = layered({"training.steps": [99] * 4, "precision": _precision()}, Train)
     strategy = tf.distribute.get_strategy()
@@ -84,7 +84,7 @@ def stage_1() -> dict[str, float]:
 
 
 def _figures(blocks: Any) -> dict[str, float]:
-    figures = rank(blocks, *(Labels(*side[1:]) for side in market())).figures()
+    figures = rank(blocks, *(Labels(*side[1:]) for side in market())).accuracy()
     return {key: round(figures[key], 3) for key in ("rank1", "mAP")}
 
 

@@ -10,14 +10,14 @@ import tempfile
 from pathlib import Path
 
 import keras_reid
+from keras_reid.api.train import finish
 from keras_reid.data.checks import check_dataset
-from keras_reid.data.sources import labelled_dataset
+from keras_reid.datasets import labelled_dataset
+from keras_reid.models.card import PRESETS
 from keras_reid.settings.schema import Metric
+from keras_reid.training.job import Job
+from keras_reid.training.run import Run
 from keras_reid.training.stages import checkpoint_of
-from keras_reid.workflows.job import Job
-from keras_reid.workflows.run import Run
-from keras_reid.workflows.train import finish
-from keras_reid.zoo.card import PRESETS
 
 # Each preset's training settings, its embedding's size, and whether it uses the heads.
 PLANS = {

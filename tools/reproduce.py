@@ -16,23 +16,23 @@ import numpy as np
 import keras_reid
 from keras_reid.data.checks import check_dataset, without
 from keras_reid.data.records import people_of
-from keras_reid.data.sources import labelled_dataset
+from keras_reid.datasets import labelled_dataset
+from keras_reid.evaluation import plots
+from keras_reid.evaluation.decisions import Pairs
+from keras_reid.evaluation.table import tap_table
+from keras_reid.evaluation.testing import Test, from_descriptors
 from keras_reid.files import read_tensors, write_json
-from keras_reid.metric.embedder import Embedder
-from keras_reid.metric.fitting import Fitter
+from keras_reid.layers.embedding import Embedder
+from keras_reid.models.model import NETWORK, Model, prefixed
 from keras_reid.ranking.distances import distances
-from keras_reid.report import plots
-from keras_reid.report.decisions import Pairs
 from keras_reid.settings.parse import merge, read_words
 from keras_reid.settings.schema import Source, Train
+from keras_reid.training.fitting import Fitter
+from keras_reid.training.job import Job
 from keras_reid.training.people import Describer, People
+from keras_reid.training.run import Run, layered
 from keras_reid.training.schedule import STEP_COSTS
 from keras_reid.training.stages import checkpoint_of
-from keras_reid.workflows.job import Job
-from keras_reid.workflows.run import Run, layered
-from keras_reid.workflows.table import tap_table
-from keras_reid.workflows.testing import Test, from_descriptors
-from keras_reid.zoo.model import NETWORK, Model, prefixed
 
 Row = dict[str, Any]
 
@@ -105,7 +105,7 @@ class Experiments:
                 lambda items, owners, f=embedder: from_descriptors(describe(tuple(items)), owners, f, "mean"),
                 self.dataset.multi_shot,
             )
-            curves[method] = next(iter(rankings.values())).figures()["cmc"]
+            curves[method] = next(iter(rankings.values())).accuracy()["cmc"]
             pairs = Pairs(distances(embeddings[test.query], embeddings[test.gallery]), *test.sides)
             self.out.mkdir(parents=True, exist_ok=True)
             plots.histograms(pairs, [], f"LOMO, {method}").savefig(self.out / f"distances-{method}.png")

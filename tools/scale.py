@@ -18,15 +18,15 @@ import scipy.io
 from timing import EMBEDDED, rate, timed
 
 import keras_reid
-from keras_reid.data.sources import labelled_dataset
 from keras_reid.data.synthetic import write_network
+from keras_reid.datasets import labelled_dataset
+from keras_reid.exporting.versions import metadata_of, versions
+from keras_reid.gallery.store import Entry
 from keras_reid.metric.solvers import Choice, Problem
+from keras_reid.ranking.cmc import Labels, rank
 from keras_reid.ranking.distances import distance_blocks, unit_rows
-from keras_reid.ranking.figures import Labels, rank
-from keras_reid.search.store import Entry
-from keras_reid.serving.versions import facts_of, versions
 from keras_reid.settings.schema import Source
-from keras_reid.workflows.run import Run
+from keras_reid.training.run import Run
 
 GENERATOR, SEARCHES = np.random.default_rng(0), 100
 TINY = {"network.backbone": "resnet18", "network.weights": "random", "network.thin": 8, "descriptor.lomo": False}
@@ -123,7 +123,7 @@ def kills(scratch: Path) -> None:
     }
     command = [sys.executable, "-m", "keras_reid", "pipeline", *(f"{key}={value}" for key, value in values.items())]
     subprocess.run([*command, f"out={scratch / 'whole'}"], check=True, capture_output=True)
-    expected, killed, finished = facts_of(scratch / "whole/serving/1")["model"], 0, 0
+    expected, killed, finished = metadata_of(scratch / "whole/serving/1")["model"], 0, 0
     random.seed(0)
     while killed < 20:
         out = scratch / f"broken-{finished}"
@@ -136,9 +136,9 @@ def kills(scratch: Path) -> None:
             except subprocess.TimeoutExpired:
                 process.kill()
                 killed += 1
-        assert [facts_of(version)["model"] for version in versions(out / "serving")] in ([], [expected])
+        assert [metadata_of(version)["model"] for version in versions(out / "serving")] in ([], [expected])
     subprocess.run([*command, f"out={out}"], check=True, capture_output=True)
-    assert [facts_of(version)["model"] for version in versions(out / "serving")] == [expected]
+    assert [metadata_of(version)["model"] for version in versions(out / "serving")] == [expected]
     print(f"{killed} kills over {finished + 1} pipelines; each ended with the unbroken run's model")
 
 

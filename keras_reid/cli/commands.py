@@ -28,7 +28,7 @@ class Command(NamedTuple):
 
 
 def _train(values: Values) -> None:
-    from keras_reid.workflows.run import Run
+    from keras_reid.training.run import Run
 
     run = Run.named_by(values)
     run.settings_for(values)
@@ -58,7 +58,7 @@ def _is_chief() -> bool:
 
 
 def _inspect(values: Values) -> None:
-    from keras_reid.workflows.inspect import inspect
+    from keras_reid.api.inspect import inspect
 
     inspection = inspect(**values)
     printing.print_table(inspection.dataset.name, inspection.counts)
@@ -70,15 +70,15 @@ def _inspect(values: Values) -> None:
 
 
 def _zoo(_: Values) -> None:
-    from keras_reid.zoo.card import preset_names, read_card
+    from keras_reid.models.card import preset_names, read_card
 
     printing.print_zoo({name: read_card(name) for name in preset_names()})
 
 
 def _pipeline(values: Values) -> None:
-    from keras_reid.pipeline.runner import run
+    from keras_reid.pipeline.api import outcomes
 
-    for outcome in run(values):
+    for outcome in outcomes(values):
         print(outcome, flush=True)
 
 
@@ -89,7 +89,7 @@ def _lineage(values: Values) -> None:
 
 
 def _rollback(values: Values) -> None:
-    from keras_reid.serving.versions import roll_back
+    from keras_reid.exporting.versions import roll_back
 
     print(f"Now serving {roll_back(check(schemas.Served, values))}")
 

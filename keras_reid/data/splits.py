@@ -16,17 +16,17 @@ MIN_VALIDATION_PEOPLE, USEFUL_VALIDATION_PEOPLE, MAX_VALIDATION_PEOPLE = 6, 20, 
 PIECES_OF_A_LONE_TRACK = 4
 
 
-def lot(person: str, *salt: object) -> float:
+def hash_fraction(person: str, *salt: object) -> float:
     """Return a number in [0, 1) that depends on nobody else, so people keep their side as data grows."""
     return int(digest(person, *salt)[:12], 16) / 16**12
 
 
 def drawn(people: Iterable[str], count: int, *salt: object) -> set[str]:
-    return set(sorted(people, key=lambda person: lot(person, *salt))[:count])
+    return set(sorted(people, key=lambda person: hash_fraction(person, *salt))[:count])
 
 
 def hashed_sides(people: set[str], share: float, split: int, seed: int) -> Sides:
-    test = {person for person in people if lot(person, split, seed) < share}
+    test = {person for person in people if hash_fraction(person, split, seed) < share}
     return people - test, test
 
 

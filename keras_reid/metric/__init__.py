@@ -1,1 +1,1 @@
-"""Metric learning and calibration, and the layers that apply them."""
+"""Fitting a metric: covariances, solvers and the choice among them."""

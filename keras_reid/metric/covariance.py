@@ -5,7 +5,7 @@ from scipy import sparse
 
 from keras_reid.data.records import codes
 from keras_reid.errors import InputError
-from keras_reid.ranking.figures import Labels
+from keras_reid.ranking.cmc import Labels
 
 
 def group_sums(x: np.ndarray, groups: np.ndarray) -> np.ndarray:

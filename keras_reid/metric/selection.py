@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from keras_reid.metric.solvers import MU, RIDGE, Choice
-from keras_reid.ranking.figures import Labels, separation
+from keras_reid.ranking.cmc import Labels, separation
 from keras_reid.settings.schema import Metric
 
 RIDGES = (RIDGE, 6e-4, 2e-3)

@@ -11,7 +11,7 @@ from keras_reid.errors import InputError
 from keras_reid.files import Arrays
 from keras_reid.metric.basis import LANDMARKS, Basis, linear_basis, rbf_basis
 from keras_reid.metric.covariance import camera_gaps, pair_covariances, view_gaps
-from keras_reid.ranking.figures import Labels
+from keras_reid.ranking.cmc import Labels
 
 Matrix = np.ndarray
 RIDGE = 2e-4

@@ -9,24 +9,24 @@ from typing import Any, Literal
 from keras_reid import runtime
 from keras_reid.data.checks import require_sound
 from keras_reid.data.records import Dataset, Tracklet
-from keras_reid.data.sources import labelled_dataset
-from keras_reid.data.video import find_recordings
+from keras_reid.datasets import labelled_dataset
 from keras_reid.errors import InputError, Rejected
-from keras_reid.files import digest, file_digest, folder_digest, write_json
-from keras_reid.pipeline import artifacts as kinds
-from keras_reid.pipeline.component import component
-from keras_reid.serving.versions import (
-    FACTS_FILE,
+from keras_reid.exporting.versions import (
+    METADATA_FILE,
     WITHDRAWN,
-    facts_of,
+    metadata_of,
     next_version,
     register,
     served_version,
     versions,
 )
+from keras_reid.files import digest, file_digest, folder_digest, write_json
+from keras_reid.pipeline import artifacts as kinds
+from keras_reid.pipeline.component import component
 from keras_reid.settings.commands import Pipeline
 from keras_reid.settings.schema import Source
-from keras_reid.workflows.run import start_digest
+from keras_reid.training.run import start_digest
+from keras_reid.video.recordings import find_recordings
 
 Side = Literal["train", "test"]
 TRAINING = ("network", "descriptor", "training", "seed", "model", "minutes", "precision", "cache_mb")
@@ -115,7 +115,7 @@ def calibrator(
 def _rival(settings: Pipeline, model: kinds.TrainedModel) -> tuple[str, str]:
     """Return the version to beat and its model: the one served, or the one that this very model replaced."""
     for version in reversed(versions(Path(settings.serving))):
-        if (fingerprint := facts_of(version)["model"]) != model.read("fingerprint"):
+        if (fingerprint := metadata_of(version)["model"]) != model.read("fingerprint"):
             return str(version), fingerprint
     return "", ""
 
@@ -132,23 +132,23 @@ def infra_validator(out: kinds.ValidatedExport, model: kinds.TrainedModel) -> No
 
 def _is_served(settings: Pipeline, export: kinds.ValidatedExport) -> bool:
     served = served_version(Path(settings.serving))
-    return served is not None and facts_of(served)["model"] == facts_of(export.path)["model"]
+    return served is not None and metadata_of(served)["model"] == metadata_of(export.path)["model"]
 
 
 @component(uses=["serving"], watch=_is_served, changes_watched=True)
 def pusher(out: kinds.Pushed, settings: Pipeline, export: kinds.ValidatedExport, blessing: kinds.Blessing) -> None:
-    base, facts, verdict = Path(settings.serving), facts_of(export.path), blessing.read("verdict")
+    base, facts, verdict = Path(settings.serving), metadata_of(export.path), blessing.read("verdict")
     if not _is_served(settings, export):
         if not verdict["blessed"]:
             raise Rejected(f"Not pushed: {verdict['reason']} See {blessing.path / 'report.html'}")
-        if any(facts_of(version)["model"] == facts["model"] for version in versions(base / WITHDRAWN)):
+        if any(metadata_of(version)["model"] == facts["model"] for version in versions(base / WITHDRAWN)):
             raise Rejected("Not pushed: this very model was rolled back before.")
         with next_version(base) as (scratch, _):
             if str(served_version(base) or "") != verdict["rival"]:
                 raise Rejected("Not pushed: the served version changed after the comparison. Run the pipeline again.")
             shutil.copytree(export.path, scratch)
             write_json(
-                scratch / FACTS_FILE, facts | {"verdict": verdict, "made_by": [str(export.path), str(blessing.path)]}
+                scratch / METADATA_FILE, facts | {"verdict": verdict, "made_by": [str(export.path), str(blessing.path)]}
             )
     register(base)
     out.write("version", str(served_version(base)))

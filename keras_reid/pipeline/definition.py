@@ -15,7 +15,7 @@ from keras_reid.pipeline.component import Component
 from keras_reid.pipeline.components import BUILT_IN
 from keras_reid.settings.commands import Pipeline
 from keras_reid.settings.parse import Values, merge
-from keras_reid.workflows.run import layered
+from keras_reid.training.run import layered
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from keras_reid.exporting.versions import chosen_version, metadata_of
 from keras_reid.files import FORMAT_VERSION
-from keras_reid.serving.versions import chosen_version, facts_of
 from keras_reid.settings.commands import Served
 
 DATABASE, STEPS = "lineage.sqlite", "steps"
@@ -59,7 +59,7 @@ class Lineage:
 def lineage_of(settings: Served) -> dict[str, Any]:
     """Return what a served version says of itself and, if a pipeline pushed it, every step behind it."""
     version = chosen_version(settings)
-    facts = facts_of(version)
+    facts = metadata_of(version)
     story = {"version": str(version)} | {
         key: facts.get(key) for key in ("model", "recipe", "trained_on", "metric", "verdict")
     }

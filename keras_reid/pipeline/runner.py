@@ -15,11 +15,10 @@ from keras_reid.errors import InputError
 from keras_reid.files import digest, folder_digest, locked
 from keras_reid.pipeline.component import call
 from keras_reid.pipeline.definition import Step, resolve, steps_of
-from keras_reid.pipeline.kubeflow import compile_pipeline
 from keras_reid.pipeline.lineage import STEPS, Execution, Lineage
 from keras_reid.settings.commands import Pipeline
 from keras_reid.settings.parse import Values, flatten
-from keras_reid.workflows.run import Run
+from keras_reid.training.run import Run
 
 
 class Outcome(NamedTuple):
@@ -37,10 +36,6 @@ def run(values: Values, until: str = "") -> Iterator[Outcome]:
     steps, folder = steps_of(settings), Path(settings.out)
     if Run(folder).started:
         raise InputError(f"{folder} holds a run of train. Choose another out=.")
-    if settings.kubeflow:
-        compile_pipeline(settings, list(steps))
-        yield Outcome("pipeline", "compiled", settings.kubeflow)
-        return
     runner = Runner(settings)
     with nullcontext() if settings.dry_run else locked(folder):
         for name, step in steps.items():

@@ -5,22 +5,22 @@ from pathlib import Path
 
 import numpy as np
 
+from keras_reid.api.export import write_version
 from keras_reid.data.checks import check_dataset
+from keras_reid.evaluation.assessment import assess
 from keras_reid.files import read_header, read_tensors, write_tensors
-from keras_reid.metric.crossfit import cross_calibrate
-from keras_reid.metric.fitting import Fitted, Fitter, Samples
 from keras_reid.metric.selection import Plan
 from keras_reid.metric.solvers import Choice
+from keras_reid.models.card import MODEL_FILE
+from keras_reid.models.model import load
 from keras_reid.pipeline import artifacts as kinds
-from keras_reid.ranking.figures import Labels
+from keras_reid.pipeline.blessing import verdict
+from keras_reid.ranking.cmc import Labels
 from keras_reid.settings.commands import Evaluate, Export, Pipeline
+from keras_reid.training.crossfit import cross_calibrate
+from keras_reid.training.fitting import Fitted, Fitter, Samples
+from keras_reid.training.job import Job
 from keras_reid.training.stages import Trainer, last_checkpoint
-from keras_reid.workflows.assessment import assess
-from keras_reid.workflows.blessing import verdict
-from keras_reid.workflows.export import write_version
-from keras_reid.workflows.job import Job
-from keras_reid.zoo.card import MODEL_FILE
-from keras_reid.zoo.model import load
 
 ARRAYS = "arrays.safetensors"
 

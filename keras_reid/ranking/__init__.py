@@ -1,1 +1,1 @@
-"""Ranking figures: arrays in, numbers out."""
+"""CMC, mAP and re-ranking: arrays in, numbers out."""

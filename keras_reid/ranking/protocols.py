@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from keras_reid.ranking.cmc import Labels, Ranking, rank
 from keras_reid.ranking.distances import distances
-from keras_reid.ranking.figures import Labels, Ranking, rank
 
 
 def frame_protocols(frames: np.ndarray, owners: np.ndarray, labels: Labels, probe: np.ndarray) -> dict[str, Ranking]:

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_reid.data.sampling import Sampler
-from keras_reid.features.frames import Size, load_frames
+from keras_reid.layers.frames import Size, load_frames
 from keras_reid.settings.schema import Training
 from keras_reid.training.augment import DICE, augment
 

@@ -5,10 +5,10 @@ from typing import Any
 import tensorflow as tf
 
 from keras_reid.files import Arrays
-from keras_reid.networks.catalogue import CATALOGUE
-from keras_reid.networks.heads import heads_for
-from keras_reid.networks.network import build_network
-from keras_reid.networks.weights import arrays_of, assign, has_units
+from keras_reid.layers.heads import heads_for
+from keras_reid.models.catalogue import CATALOGUE
+from keras_reid.models.network import build_network
+from keras_reid.models.weights import arrays_of, assign, has_units
 from keras_reid.runtime import dtype_policy
 from keras_reid.settings.schema import Train
 from keras_reid.training.losses import identity_loss, triplet_loss

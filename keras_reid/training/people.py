@@ -9,17 +9,17 @@ import keras
 import numpy as np
 
 from keras_reid.data.records import Tracklet, by_person, cut, evenly, group, labels_of
-from keras_reid.data.splits import hold_out, lot
-from keras_reid.features.describer import build_describer
-from keras_reid.features.stream import Streamer
+from keras_reid.data.splits import hash_fraction, hold_out
 from keras_reid.files import Arrays
-from keras_reid.metric.fitting import Samples
-from keras_reid.networks.catalogue import CATALOGUE, HEAD_TAP, LOMO_TAP, network_taps
-from keras_reid.networks.heads import HEADS
-from keras_reid.ranking.figures import Labels
+from keras_reid.layers.heads import HEADS
+from keras_reid.models.catalogue import CATALOGUE, HEAD_TAP, LOMO_TAP, network_taps
+from keras_reid.models.describer import build_describer
+from keras_reid.models.stream import Streamer
+from keras_reid.ranking.cmc import Labels
 from keras_reid.runtime import dtype_policy
 from keras_reid.settings.schema import Train
 from keras_reid.training.cluster import cluster
+from keras_reid.training.fitting import Samples
 
 STILLS = 4  # a tracklet this short is a few stills, each worth a sample of its own
 MIN_SAMPLES_A_PERSON = 2
@@ -29,7 +29,7 @@ VALIDATION_SAMPLES = 800
 def bounded(tracklets: Sequence[Tracklet], limit: int) -> list[list[Tracklet]]:
     """Return at most about `limit` samples, grouped by tracklet, over as many people and cameras as fit."""
     queues, random = [], np.random.default_rng(0)
-    for _, own in sorted(by_person(tracklets).items(), key=lambda item: lot(item[0], "samples")):
+    for _, own in sorted(by_person(tracklets).items(), key=lambda item: hash_fraction(item[0], "samples")):
         cameras = [sorted(view, key=lambda _: random.random()) for view in group(own, _camera).values()]
         queues.append(list(filter(None, chain.from_iterable(zip_longest(*cameras)))))
     queues = queues[: limit // MIN_SAMPLES_A_PERSON]

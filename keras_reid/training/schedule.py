@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import keras
 
-from keras_reid.networks.weights import is_base, is_head, is_unit
+from keras_reid.models.weights import is_base, is_head, is_unit
 from keras_reid.settings.schema import Training
 
 # A step's cost over a forward pass of the same batch. Stage 1 runs on cached features.

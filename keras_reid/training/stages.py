@@ -11,12 +11,12 @@ from keras_reid.console import log
 from keras_reid.data.records import Tracklet
 from keras_reid.data.sampling import Sampler, thinned
 from keras_reid.files import Arrays, read_header, read_tensors, write_tensors
-from keras_reid.metric.fitting import Fitter
 from keras_reid.metric.solvers import Choice
-from keras_reid.networks.catalogue import CATALOGUE
-from keras_reid.ranking.figures import rank, separation
+from keras_reid.models.catalogue import CATALOGUE
+from keras_reid.ranking.cmc import rank, separation
 from keras_reid.settings.schema import STAGES, Metric, Train
 from keras_reid.training.cluster import cluster
+from keras_reid.training.fitting import Fitter
 from keras_reid.training.inputs import Fetch, batches, image_fetcher
 from keras_reid.training.learner import Learner
 from keras_reid.training.loop import run_steps
@@ -101,7 +101,7 @@ class Trainer:
         matrix = np.sum([next(fitter.trial_distances(tap, [Choice()])) for tap in fitter.taps], axis=0)
         return {
             "separation": cluster().agreed(separation(matrix, labels).mean()),
-            "validation_rank1": rank([matrix], labels, labels).figures()["rank1"],
+            "validation_rank1": rank([matrix], labels, labels).accuracy()["rank1"],
         }
 
 

@@ -1,0 +1,28 @@
+"""Embedding a dataset into an .npz file."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_reid.datasets import read_dataset
+from keras_reid.files import atomic
+from keras_reid.models.model import Model, load, name_of
+from keras_reid.settings.commands import Embed
+from keras_reid.settings.parse import check
+from keras_reid.training.cluster import cluster, on_every_worker
+
+
+@on_every_worker
+def embed(model: str | PathLike[str] | Model, data: str | PathLike[str], **values: Any) -> Path:
+    """Write `embeddings`, `paths`, `people` and `cameras` to `out`, one row for each tracklet."""
+    workers = cluster()
+    settings = check(Embed, values, {"model": name_of(model), "data": data})
+    loaded, dataset = load(model, settings.precision), read_dataset(settings.source())
+    embeddings = workers.share(lambda own: {"embeddings": loaded.embed(own)}, dataset.tracklets)["embeddings"]
+    paths, people, cameras = zip(*((t.name, t.person, t.camera) for t in dataset.tracklets), strict=True)
+    if workers.is_chief:
+        with atomic(Path(settings.out)) as scratch:
+            np.savez(scratch, embeddings=embeddings, paths=paths, people=people, cameras=cameras)
+    return Path(settings.out)

@@ -1,0 +1,67 @@
+"""Turning `data=PATH` into a dataset."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from keras_reid.data.benchmarks import read_benchmark
+from keras_reid.data.folders import read_folder
+from keras_reid.data.images import is_image
+from keras_reid.data.manifest import read_manifest
+from keras_reid.data.records import Dataset, Tracklet, people_of
+from keras_reid.data.splits import assign, cut_lone_tracks, hashed_sides, listed_sides
+from keras_reid.data.synthetic import write_network
+from keras_reid.errors import InputError
+from keras_reid.settings.schema import Source
+from keras_reid.video.recordings import find_recordings, read_recordings
+
+DEMO = "synthetic demo network"
+MANIFEST = "manifest.csv"
+
+
+def read_dataset(source: Source, need_people: bool = False) -> Dataset:
+    """Return the tracklets as they are stored. Crops and drawings live as long as the dataset does."""
+    if not source.data:
+        scratch = tempfile.TemporaryDirectory(prefix="keras_reid-")
+        return Dataset(DEMO, read_folder(write_network(Path(scratch.name))), scratch=scratch)
+    path = Path(source.data)
+    if not path.exists():
+        raise InputError(f"There is no file or folder {path}. Check the path.")
+    name = path.resolve().name
+    if path.is_dir() and source.pattern:
+        return Dataset(name, read_folder(path, source.pattern))
+    if (path / MANIFEST).is_file() and not source.tracks:
+        return Dataset(name, read_manifest(path / MANIFEST, need_people))
+    if recordings := find_recordings(path, source.tracks):
+        scratch = tempfile.TemporaryDirectory(prefix="keras_reid-")
+        return Dataset(name, read_recordings(recordings, source.global_ids, Path(scratch.name)), scratch=scratch)
+    if path.is_dir():
+        return read_benchmark(path, source) or Dataset(name, read_folder(path))
+    if is_image(path.name):
+        return Dataset(name, [Tracklet((str(path),), source.data)])
+    return Dataset(name, read_manifest(path, need_people))
+
+
+def split_dataset(dataset: Dataset, source: Source) -> Dataset:
+    """Give every person a side, unless the data has done so."""
+    tracklets, people = dataset.tracklets, people_of(dataset.tracklets)
+    if "" in people:
+        raise InputError(
+            f"{source.data} does not say who is in each image. Use a folder for each person, "
+            "a pattern= with {person}, or a manifest."
+        )
+    if not any(tracklet.split for tracklet in tracklets):
+        path = Path(source.data)
+        listing = (path if path.is_dir() else path.parent) / "splits.json"
+        if source.data and source.test_share and listing.is_file():
+            sides = listed_sides(listing, source.split, people)
+        else:
+            sides = hashed_sides(people, source.test_share, source.split, source.seed)
+        tracklets = assign(tracklets, sides)
+    elif not source.test_share:
+        tracklets = [replace(tracklet, split="train") for tracklet in tracklets if not tracklet.junk]
+    return replace(dataset, tracklets=cut_lone_tracks(tracklets))
+
+
+def labelled_dataset(source: Source) -> Dataset:
+    return split_dataset(read_dataset(source, need_people=True), source)

@@ -1,0 +1,1 @@
+"""Testing a model, comparing two, and the report."""

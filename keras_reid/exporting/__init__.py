@@ -1,0 +1,1 @@
+"""SavedModel, ONNX and OpenVINO files, as numbered versions."""

@@ -1,0 +1,45 @@
+"""Writing the SavedModel that TensorFlow Serving loads."""
+
+import importlib.util
+from pathlib import Path
+
+import keras
+import tensorflow as tf
+
+from keras_reid.console import log
+from keras_reid.exporting.signatures import Enrolled, Signatures
+from keras_reid.exporting.validation import requests_for, validate_saved_model
+from keras_reid.models.model import Model
+
+WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
+
+
+def write_saved_model(model: Model, folder: Path, gallery: Enrolled | None = None) -> None:
+    signatures = Signatures(model, gallery)
+    # tf.saved_model.save would write Keras 3 variables that the C++ loader cannot find.
+    archive = keras.export.ExportArchive()
+    archive.add_variable_collection("model_weights", signatures.variables)
+    for name, (function, specs) in signatures.endpoints().items():
+        named = [tf.TensorSpec.from_spec(spec, key) for key, spec in specs.items()]
+        archive.add_endpoint(name, tf.function(function, autograph=False), named)
+    archive.write_out(str(folder), verbose=False)
+    _write_warm_up(model, folder / WARM_UP_FILE, ranks=gallery is not None)
+    validate_saved_model(folder, model, gallery)
+
+
+def _write_warm_up(model: Model, path: Path, ranks: bool) -> None:
+    """Record one request for each signature, which the server runs before it takes traffic."""
+    if not importlib.util.find_spec("tensorflow_serving"):
+        log("No warm-up records were written: they need the 'serving' extra.")
+        return
+    from tensorflow_serving.apis import prediction_log_pb2
+
+    path.parent.mkdir(exist_ok=True)
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for name, inputs in requests_for(model, ranks).items():
+            record = prediction_log_pb2.PredictionLog()
+            request = record.predict_log.request
+            request.model_spec.signature_name = name
+            for key, array in inputs.items():
+                request.inputs[key].CopyFrom(tf.make_tensor_proto(array))
+            writer.write(record.SerializeToString())

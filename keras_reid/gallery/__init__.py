@@ -1,0 +1,1 @@
+"""Stored entries, and the engines that search them."""

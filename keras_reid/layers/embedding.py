@@ -1,0 +1,71 @@
+"""From pooled descriptors to one embedding."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_reid.data.records import group
+from keras_reid.files import Arrays
+from keras_reid.layers.heads import unit_length
+from keras_reid.layers.xqda import IDBTCA, XQDA
+
+
+def sub_models(pooled: Mapping[str, Any], parts: str) -> dict[str, Any]:
+    """Cut each tap's pooled descriptors [n, stripes, values] into unit-length vectors, each to get its own metric.
+
+    `stripes` is the paper's: every stripe, and their concatenation. `whole` gives the concatenation
+    alone, of stripes that weigh the same.
+    """
+    vectors: dict[str, Any] = {}
+    for tap, x in sorted(pooled.items()):
+        _, stripes, values = x.shape
+        if parts == "whole":
+            x = unit_length(x)
+        elif stripes > 1:
+            vectors |= {f"{tap}_{stripe}": unit_length(x[:, stripe]) for stripe in range(stripes)}
+        vectors[f"{tap}_whole"] = unit_length(ops.reshape(x, (-1, stripes * values)))
+    return vectors
+
+
+def tap_of(sub_model: str) -> str:
+    return sub_model.rpartition("_")[0]
+
+
+def tap_embedding(blocks: Sequence[Any], normalise: bool) -> Any:
+    """Join the outputs of one tap's sub-models. Normalised, they weigh the same and the whole has unit length."""
+    return ops.concatenate([unit_length(x) / len(blocks) ** 0.5 if normalise else x for x in blocks], 1)
+
+
+class Embedder(keras.layers.Layer):
+    """Applies each sub-model's metric and joins the results, so that their distances add.
+
+    `weights` are named `sub_model/weight`; a sub-model with none is compared as it is.
+    `gains` scale each tap's share of the embedding.
+    """
+
+    def __init__(self, weights: Arrays, gains: dict[str, float], parts: str, normalise: bool) -> None:
+        super().__init__(name="embedder", dtype="float32")
+        self.gains, self.parts, self.normalise = gains, parts, normalise
+        self.maps = {}
+        for name, keys in group(weights, lambda key: key.partition("/")[0]).items():
+            own = {key.partition("/")[2]: weights[key] for key in keys}
+            self.maps[name] = (IDBTCA(name=name) if "landmarks" in own else XQDA(name=name)).load(own)
+        self.built = True
+
+    def blocks(self, pooled: dict[str, Any]) -> dict[str, Any]:
+        vectors = sub_models(pooled, self.parts)
+        return {name: self.maps[name](x) if name in self.maps else x for name, x in vectors.items()}
+
+    def widths(self, pooled: dict[str, Any]) -> list[int]:
+        """Return the size of each sub-model's part of the embedding of descriptors like these."""
+        return [block.shape[1] for block in self.blocks(pooled).values()]
+
+    def call(self, pooled: dict[str, Any]) -> Any:
+        blocks = self.blocks(pooled)
+        shares = [
+            self.gains[tap] * tap_embedding([blocks[name] for name in names], self.normalise)
+            for tap, names in group(blocks, tap_of).items()
+        ]
+        return ops.concatenate(shares, 1)

@@ -1,0 +1,1 @@
+"""Backbones, the model, its stored format and the presets."""

@@ -1,0 +1,84 @@
+"""What a model file says about itself, and where model files are found. No TensorFlow is imported."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from keras_reid.calibration.thresholds import Calibration
+from keras_reid.errors import InputError, suggestion
+from keras_reid.files import read_header
+from keras_reid.models.catalogue import CATALOGUE, network_taps
+from keras_reid.settings.parse import check
+from keras_reid.settings.recipe import recipe
+from keras_reid.settings.schema import Descriptor, Network, Train
+
+MODEL_FILE = "model.safetensors"
+PRESETS = Path(__file__).with_name("presets")
+
+
+class Card(BaseModel):
+    recipe: str
+    network: Network
+    descriptor: Descriptor
+    metric: dict[str, str]  # each tap's metric, in words
+    gains: dict[str, float]
+    normalise: bool = True
+    calibrations: dict[str, Calibration] = {"distance": Calibration()}
+    holds_base: bool = False  # else the backbone's ImageNet weights are fetched on loading
+    base_changed: bool = False
+    trained_on: list[str] = []  # datasets, oldest first
+    seen_people: list[str] = []  # short hashes of labels
+    seen_images: list[str] = []  # short hashes of each training tracklet's first frame
+    licence: str = ""
+    stages: list[dict[str, Any]] = []  # each stage's losses and validation scores
+    figures: dict[str, float] = {}  # a preset's rank-1
+
+    def after(self, source: "Card") -> "Card":
+        """Return this card with what it inherits from the model that it was fine-tuned from."""
+        inherited = {key: getattr(source, key) + getattr(self, key) for key in ("trained_on", "seen_images")}
+        inherited["seen_people"] = sorted({*source.seen_people, *self.seen_people})
+        inherited |= {"base_changed": source.base_changed or self.base_changed, "licence": source.licence}
+        return self.model_copy(update=inherited)
+
+
+def trained_presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(PRESETS.glob("*.safetensors"))}
+
+
+def preset_names() -> list[str]:
+    return [*trained_presets(), *CATALOGUE]
+
+
+def model_file(model: str | Path) -> Path | None:
+    """Return the file of a run, a saved preset or a shipped one, or None for a plain ImageNet backbone."""
+    path = Path(model)
+    if found := next(filter(Path.is_file, (path / MODEL_FILE, path)), None):
+        return found
+    if str(model) in preset_names():
+        return trained_presets().get(str(model))
+    if path.is_dir():
+        raise InputError(f"{path} holds no {MODEL_FILE}. If its training was cut short, run train again.")
+    raise InputError(f"'{model}' is neither a run folder nor a preset. {suggestion(str(model), preset_names())}")
+
+
+def read_card(model: str | Path) -> Card:
+    if path := model_file(model):
+        header = read_header(path)
+        if "card" not in header:
+            raise InputError(f"{path} is a checkpoint, not a model. Give its run folder.")
+        return Card(**header["card"])
+    facts = CATALOGUE[str(model)]
+    settings = check(
+        Train, recipe(facts.recipe), {"network.backbone": model, "descriptor": {"lomo": False, "heads": False}}
+    )
+    taps = network_taps(settings.network, settings.descriptor)
+    return Card(
+        recipe=facts.recipe,
+        network=settings.network,
+        descriptor=settings.descriptor,
+        metric=dict.fromkeys(taps, "Euclidean"),
+        gains=dict.fromkeys(taps, len(taps) ** -0.5),
+        licence=f"ImageNet weights {facts.repository}: {facts.licence}.",
+        figures=facts.figures,
+    )

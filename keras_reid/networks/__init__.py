@@ -1,1 +1,0 @@
-"""Backbones, residual units and part heads."""

@@ -1,1 +1,0 @@
-"""Galleries, queries and linking of tracks."""

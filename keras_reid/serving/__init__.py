@@ -1,1 +1,0 @@
-"""SavedModel, ONNX and OpenVINO export."""

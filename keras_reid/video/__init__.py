@@ -1,0 +1,1 @@
+"""Recordings, their decoding and their track files."""

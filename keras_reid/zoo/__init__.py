@@ -1,1 +1,0 @@
-"""Finished models, their file format and the presets."""
