@@ -6,7 +6,10 @@ keras_reid.export(model, "saved_models/lobby")
 """
 
 import importlib
+from types import ModuleType, SimpleNamespace
 from typing import Any
+
+import wrapt
 
 from keras_reid import runtime
 from keras_reid.errors import InputError
@@ -27,16 +30,35 @@ _HOMES = {
     "delete": "api.gallery",
     "link": "api.link",
     "load": "models.model",
-    "Model": "models.model",
+    "ReIDModel": "models.model",
+    "Backbone": "models.backbone",
     "Gallery": "gallery.gallery",
 }
+_KERAS_CLASSES = {"ReIDModel": "models.model", "Backbone": "models.backbone"}
+_KERAS_CLASSES |= dict.fromkeys(("IDBTCA", "LOMO", "ResidualUnit", "XQDA"), "layers")
 __all__ = ["InputError", "layers", *_HOMES]
+
+
+def _home(module: str) -> ModuleType:
+    runtime.start()
+    return importlib.import_module(f"keras_reid.{module}")
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'keras_reid' has no attribute '{name}'")
-    runtime.start()
-    if name == "layers":
-        return importlib.import_module("keras_reid.layers")
-    return getattr(importlib.import_module(f"keras_reid.{_HOMES[name]}"), name)
+    return _home(name) if name == "layers" else getattr(_home(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
+
+
+@wrapt.when_imported("keras")
+def _register(keras: ModuleType) -> None:
+    """Let Keras load saved models of our classes. A class replaces its stand-in when it is imported."""
+    for name, module in _KERAS_CLASSES.items():
+        stand_in = SimpleNamespace(
+            from_config=lambda config, m=module, n=name: getattr(_home(m), n).from_config(config)
+        )
+        keras.saving.get_custom_objects().setdefault(f"keras_reid>{name}", stand_in)

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from keras_reid.errors import InputError
+
 
 @contextmanager
 def muted() -> Iterator[None]:
@@ -36,6 +38,17 @@ def start() -> None:
         tf.config.list_physical_devices()
     tf.get_logger().setLevel(logging.ERROR)
     logging.getLogger("absl").setLevel(logging.ERROR)
+
+
+_first_process = functools.cache(os.getpid)
+
+
+def require_unforked() -> None:
+    """Refuse to work in the fork of a process that has run a model, where TensorFlow would wait for ever."""
+    if _first_process() != os.getpid():
+        raise InputError(
+            "TensorFlow cannot run in a forked process. Start workers with multiprocessing.get_context('spawn')."
+        )
 
 
 def dtype_policy(precision: str) -> str:

@@ -1,10 +1,13 @@
 import csv
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import av
 import numpy as np
+import pytest
 
+from keras_reid import InputError
 from keras_reid.cli.main import main
 from keras_reid.data.synthetic import draw_person
 
@@ -32,6 +35,16 @@ TINY_VGG = TINY | {
     "network.stripes": 3,
     "network.parts": 0,
 }
+
+
+@contextmanager
+def needs_weights():
+    try:
+        yield
+    except InputError as error:
+        if "could not be downloaded" not in str(error):
+            raise
+        pytest.skip(str(error))
 
 
 def words(values):
@@ -89,4 +102,9 @@ def clusters(seed, people=30, cameras=2, shots=2, size=12, noise=0.5):
 
 
 def same_arrays(a, b):
+    a, b = a.to_stored().arrays, b.to_stored().arrays
     return a.keys() == b.keys() and all(np.array_equal(a[name], b[name]) for name in a)
+
+
+def weights_of(model):
+    return model.to_stored().under("network/")

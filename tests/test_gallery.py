@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -17,7 +18,6 @@ from keras_reid import Gallery, InputError
 from keras_reid.exporting.versions import metadata_of, versions
 from keras_reid.gallery.engines import Exact, Faiss
 from keras_reid.gallery.store import DATABASE, Entry, create_database, transaction
-from keras_reid.models.model import Model
 
 
 @pytest.fixture
@@ -35,11 +35,8 @@ def gallery(model, network, tmp_path):
 
 
 def negated(model):
-    return Model(
-        model.card.model_copy(update={"gains": {tap: -g for tap, g in model.card.gains.items()}}),
-        model.arrays,
-        "float32",
-    )
+    card = model.card.model_copy(update={"gains": {tap: -gain for tap, gain in model.card.gains.items()}})
+    return keras_reid.ReIDModel(replace(model.to_stored(), card=card), "float32")
 
 
 def test_search_finds_known_people_and_mostly_no_match_for_strangers(gallery, model, network):

@@ -122,7 +122,7 @@ def test_yaml_then_words(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("seed: 1\nseed: 2\n", "twice"),
+        ("seed: 1\nseed: 2\n", "duplicate key"),
         ("a: [\n", "line 2"),
         ("- 1\n", "key: value"),
         ("backbone: vgg16\n", "network.backbone"),

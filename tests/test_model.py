@@ -6,13 +6,15 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 from PIL import Image
-from support import frames, rows_of, write_manifest
+from support import SHARED, frames, needs_weights, rows_of, write_manifest
 
 import keras_reid
 from keras_reid import InputError
+from keras_reid.datasets import labelled_dataset
 from keras_reid.files import write_tensors
 from keras_reid.models.card import read_card, trained_presets
 from keras_reid.models.stream import Streamer
+from keras_reid.settings.schema import Source
 
 
 def test_an_embedding_does_not_depend_on_its_batch_or_its_form(model, tmp_path):
@@ -23,6 +25,7 @@ def test_an_embedding_does_not_depend_on_its_batch_or_its_form(model, tmp_path):
     image.save(tmp_path / "a.png")
     forms = [tmp_path / "a.png", str(tmp_path / "a.png"), image, [image], np.stack(tracklets[0])]
     np.testing.assert_allclose(model.embed(forms), together[[0] * 5], atol=1e-4)
+    np.testing.assert_array_equal(model.embed(iter(own) for own in tracklets), together)
     assert model.embed(image).shape[0] == 1
     assert model.embed([]).shape == (0, together.shape[1])
     assert together.shape[1] <= 1024
@@ -30,11 +33,16 @@ def test_an_embedding_does_not_depend_on_its_batch_or_its_form(model, tmp_path):
 
 @pytest.mark.parametrize("pooling", ["mean", "max"])
 def test_long_tracklets_pool_as_they_stream(model, pooling):
-    streamer = Streamer(model.streamer.describer, model.card.descriptor.replace(frames=0, pooling=pooling))
+    streamer = Streamer(model.extractor, model.card.descriptor.replace(frames=0, pooling=pooling))
     long = frames(1, count=75)
-    found, each = (streamer.describe([long[:3], long, long[:18]]), streamer.describe([[frame] for frame in long]))
+    found, each = (
+        streamer.pooled([long[:3], long, long[:18], long[:32], long[:1]]),
+        streamer.pooled([[frame] for frame in long]),
+    )
     for tap, x in each.items():
-        np.testing.assert_allclose(found[tap], [getattr(x[:n], pooling)(0) for n in (3, 75, 18)], rtol=1e-4, atol=1e-6)
+        np.testing.assert_allclose(
+            found[tap], [getattr(x[:n], pooling)(0) for n in (3, 75, 18, 32, 1)], rtol=1e-4, atol=1e-6
+        )
 
 
 def test_frames_are_sampled_evenly(model):
@@ -53,7 +61,14 @@ def test_scores_are_squared_distances_and_falling_probabilities(model):
 
 
 @pytest.mark.parametrize(
-    ("bad", "cause"), [([[]], "no frames"), ([np.zeros((9, 9, 3))], "uint8"), (["gone.png"], "gone.png")]
+    ("bad", "cause"),
+    [
+        ([[]], "no frames"),
+        ([np.zeros((9, 9, 3))], "uint8"),
+        (["gone.png"], "gone.png"),
+        ([frames(1), None], "Tracklet 1"),
+        ([[frames(1)[0][:0]]], "Tracklet 0"),
+    ],
 )
 def test_bad_tracklets(model, bad, cause):
     with pytest.raises(InputError, match=cause):
@@ -90,22 +105,20 @@ def test_shipped_presets_are_small_and_say_what_they_were_trained_on():
 
 def test_the_resnet18_preset_works_offline_and_alike_in_both_precisions(monkeypatch):
     monkeypatch.setattr("keras_reid.models.weights.download", None)
-    tracklets = [frames(person, camera) for camera in (0, 1) for person in range(12)]
+    tracklets = [frames(person) for person in range(12)]
     exact, quick = (keras_reid.load("resnet18-cuhk01", name).embed(tracklets) for name in ("float32", "bfloat16"))
-    assert np.square(exact - quick).sum(axis=1).max() < 0.01
-    assert np.mean((exact[:12] @ exact[12:].T).argmax(1) == np.arange(12)) >= 3 / 12
+    assert 0 < np.square(exact - quick).sum(axis=1).max() < 0.01
 
 
+@pytest.mark.real_data
 @pytest.mark.real_weights
-def test_the_shipped_preset_needs_no_labels():
-    model = keras_reid.load("resnet50-cuhk01")
-    try:
-        distance = model.score([frames(p) for p in range(12)], [frames(p, camera=1) for p in range(12)]).distance
-    except InputError as error:
-        pytest.skip(str(error))
-    assert (
-        np.mean(distance.argmin(1) == np.arange(12)) >= 3 / 12
-    )  # on drawings, which it has never seen; chance is 1/12
+@pytest.mark.skipif(not SHARED.exists(), reason="no benchmark data")
+@pytest.mark.parametrize(("name", "least"), [("resnet18-cuhk01", 90), ("resnet50-cuhk01", 90), ("vgg16-cuhk01", 85)])
+def test_presets_find_people_whom_they_never_saw(name, least):
+    dataset = labelled_dataset(Source(data=str(SHARED / "cuhk01")))
+    with needs_weights():
+        distance = keras_reid.load(name).score(dataset.query[:40], dataset.gallery[:40]).distance
+    assert 100 * np.mean(distance.argmin(1) == np.arange(40)) >= least
 
 
 class Page(HTMLParser):

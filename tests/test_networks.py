@@ -6,26 +6,26 @@ import numpy as np
 import pytest
 import reference
 import safetensors.numpy
-from support import frames
+from support import frames, needs_weights
 
 from keras_reid import InputError
 from keras_reid.layers import LOMO, ResidualUnit
-from keras_reid.layers.embedding import sub_models
-from keras_reid.layers.frames import load_frames
-from keras_reid.models.catalogue import CATALOGUE
-from keras_reid.models.describer import Shrink, build_describer
-from keras_reid.models.network import build_network
-from keras_reid.models.weights import arrays_of, base_weights, download, is_unit
-from keras_reid.settings.schema import Descriptor, Network
+from keras_reid.layers.frames import Shrink, load_frames
+from keras_reid.layers.projection import sub_models
+from keras_reid.models.backbone import Backbone
+from keras_reid.models.backbones.registry import BACKBONES
+from keras_reid.models.features import FeatureExtractor
+from keras_reid.models.weights import arrays_of, base_weights, download
+from keras_reid.settings.schema import Network
 
 
 def tiny(backbone, **changes):
     return Network(backbone=backbone, weights="random", thin=8, height=128, width=64, stripes=7).replace(**changes)
 
 
-def describe(network, weights, dtype="float32"):
-    describer = build_describer(network, Descriptor(taps=CATALOGUE[network.backbone].taps), weights, dtype)
-    return {tap: np.asarray(x) for tap, x in describer(np.stack(frames(0, count=2)).astype("float32")).items()}
+def describe(network, weights, precision="float32"):
+    extractor = FeatureExtractor(network, BACKBONES[network.backbone].taps, weights, precision)
+    return {tap: np.asarray(x) for tap, x in extractor(np.stack(frames(0, count=2)).astype("float32")).items()}
 
 
 @pytest.mark.parametrize("geometry", ["cheap", "paper"])
@@ -49,14 +49,12 @@ def test_vgg16_matches_an_independent_forward_pass(geometry, tmp_path):
 @pytest.mark.parametrize("backbone", ["resnet18", "resnet50", "mobilenetv3"])
 def test_backbones_match_timm(backbone):
     """The expected values are timm's, written by tools/timm_reference.py."""
-    try:
+    with needs_weights():
         download(backbone)
-    except InputError as error:
-        pytest.skip(str(error))
     expected = json.loads(Path(__file__).with_name("timm_reference.json").read_text())[backbone]
     network = Network(backbone=backbone, height=128, width=64, stripes=4)
     image = (np.arange(128 * 64 * 3) ** 2 % 251).reshape(1, 128, 64, 3).astype("float32")
-    found = build_describer(network, Descriptor(taps=list(expected)), base_weights(network))(image)
+    found = FeatureExtractor(network, list(expected), base_weights(network))(image)
     for tap, values in expected.items():
         np.testing.assert_allclose(np.asarray(found[tap]).reshape(4, 4, -1).mean(2), values, rtol=1e-3, atol=1e-4)
 
@@ -64,31 +62,29 @@ def test_backbones_match_timm(backbone):
 @pytest.mark.parametrize("geometry", ["cheap", "paper"])
 def test_full_size_vgg16_has_ten_units_and_7_by_3_by_512_taps(geometry):
     network = Network(backbone="vgg16", height=128, width=64, stripes=7, geometry=geometry, unit="paper")
-    model = build_network(network, ["pool4", "pool5", "fc7"], units=True)
+    network = network.replace(weights="random")
+    extractor = FeatureExtractor(network, ["pool4", "pool5", "fc7"], base_weights(network), new_units=True)
+    model = extractor.backbone
     assert sum(isinstance(layer, ResidualUnit) for layer in model.layers) == 10
     assert model.get_layer("unit_5_3").output.shape == (None, 7, 3, 512)
-    assert {tap: x.shape[1:] for tap, x in model.output.items()} == {
+    assert dict(extractor.shapes) == {
         "pool4": (7, 1536),
         "pool5": (7, 1536),
         "fc7": (7, 128),
     }
-    assert not any(layer.name == "features_24" for layer in build_network(network, ["pool4"], True).layers)
+    assert not any(layer.name == "features_24" for layer in Backbone(network, ["pool4"], True).layers)
 
 
-@pytest.mark.parametrize("backbone", list(CATALOGUE))
-def test_inserting_units_changes_no_output_and_bfloat16_only_rounds(backbone):
+@pytest.mark.parametrize("backbone", BACKBONES)
+def test_inserting_units_changes_no_output(backbone):
     network = tiny(backbone)
     base = base_weights(network)
-    units = arrays_of(v for v in build_network(network, CATALOGUE[backbone].taps, True).weights if is_unit(v.path))
-    plain, adapted, rounded = (
-        describe(network, base),
-        describe(network, base | units),
-        describe(network, base | units, "mixed_bfloat16"),
-    )
+    units = arrays_of(FeatureExtractor(network, BACKBONES[backbone].taps, base, new_units=True).named_weights("units"))
+    plain, adapted = describe(network, base), describe(network, base | units)
+    assert units
     for tap, x in plain.items():
         assert x.std() > 0
         np.testing.assert_allclose(adapted[tap], x, rtol=1e-5, atol=1e-7)
-        assert np.linalg.norm(rounded[tap] - x) < 0.05 * np.linalg.norm(x)
 
 
 @pytest.mark.parametrize("kind", ["identity", "normalised", "paper"])

@@ -16,18 +16,20 @@ from support import COMMAND, ROOT, TINY, cli, frames, same_arrays, words
 import keras_reid
 from keras_reid.exporting.versions import metadata_of, versions
 from keras_reid.files import locked
+from keras_reid.pipeline import code
 from keras_reid.pipeline.definition import resolve, steps_of
 from keras_reid.pipeline.kubeflow import kubeflow_pipeline
 from keras_reid.pipeline.runner import run
 from keras_reid.settings.parse import read_words
 
 CUSTOM = """
+from beside import scaled
 from keras_reid.pipeline.artifacts import Blessing
 from keras_reid.pipeline.component import Artifact, component
 
 @component()
 def margin(out: Artifact, blessing: Blessing, floor: float) -> None:
-    out.write("margin", blessing.read("verdict")["rank1"] - floor)
+    out.write("margin", blessing.read("verdict")["rank1"] - scaled(floor))
 """
 
 
@@ -36,12 +38,21 @@ def ran(values, until="", status="ran"):
 
 
 @pytest.fixture(scope="module")
-def finished(network, tmp_path_factory):
+def first_run(network, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pipeline")
     data = shutil.copytree(network, folder / "data")
     Image.fromarray(frames(300)[0]).save(data / "000/cam1/extra.bmp")
     values = TINY | {"data": data, "out": folder / "out", "stage": "1..2", "descriptor.lomo": True}
     assert len(ran(values)) == 11
+    return values, shutil.copytree(values["out"], folder / "untouched")
+
+
+@pytest.fixture
+def finished(first_run):
+    """The settings of a pipeline that has run once, whatever other tests have done since."""
+    values, untouched = first_run
+    shutil.rmtree(values["out"])
+    shutil.copytree(untouched, values["out"])
     return values
 
 
@@ -51,7 +62,7 @@ def served(values):
 
 def test_the_pipeline_gives_the_commands_model(finished, tmp_path):
     [model] = (finished["out"] / "steps").glob("model-*")
-    assert same_arrays(keras_reid.load(model).arrays, keras_reid.train(**finished | {"out": tmp_path}).arrays)
+    assert same_arrays(keras_reid.load(model), keras_reid.train(**finished | {"out": tmp_path}))
     assert served(finished) == [keras_reid.load(model).fingerprint]
 
 
@@ -106,13 +117,27 @@ def test_push_survives_a_full_disk_then_lineage_and_rollback(finished, capsys, m
 
 def test_a_users_component_is_typed_cached_and_runs_before_the_push(finished, tmp_path, capsys):
     (tmp_path / "mine.py").write_text(CUSTOM)
+    (tmp_path / "beside.py").write_text("from deeper.units import scaled")
+    (tmp_path / "deeper").mkdir()
+    (tmp_path / "deeper/units.py").write_text("def scaled(x): return x")
     step = {"component": f"{tmp_path}/mine.py:margin", "blessing": "blessing", "floor": "1000"}
     values = finished | {"steps": {"margin": step}}
     assert list(steps_of(resolve(values)))[-1] == "push"
     assert ("margin" in ran(values), ran(values)) == (True, [])
     assert json.loads(next((finished["out"] / "steps").glob("margin-*/margin.json")).read_text()) < -899
+    (tmp_path / "deeper/units.py").write_text("def scaled(x): return 2 * x")
+    assert ran(values | {"dry_run": True}, status="would run") == ["margin", "push"]
     wrong = {f"steps.margin.{key}": value for key, value in (step | {"blessing": "model"}).items()}
     assert "must be Blessing, but model makes TrainedModel" in cli(capsys, "pipeline", **finished | wrong)[2]
+
+
+def test_a_change_in_the_code_behind_a_built_in_component_is_noticed(finished, tmp_path, monkeypatch):
+    package = shutil.copytree(code.PACKAGE, tmp_path / "keras_reid", ignore=shutil.ignore_patterns("presets"))
+    with (package / "metric/solvers.py").open("a") as file:
+        file.write("RIDGE = 1")
+    edited = code._package_digest(package)
+    monkeypatch.setattr(code, "_package_digest", lambda _: edited)
+    assert "changed: code" in next(run(finished | {"dry_run": True})).detail
 
 
 def test_a_second_runner_is_refused(finished, capsys):
@@ -136,7 +161,7 @@ def test_a_kill_and_a_full_disk_in_training_change_no_result(finished, tmp_path,
         patch.setattr(Path, "write_bytes", half_written)
         ran(values)
     ran(values, until="model")
-    assert [json.loads(next(tmp_path.glob("steps/model-*/fingerprint.json")).read_text())] == served(finished)[:1]
+    assert [json.loads(next(tmp_path.glob("steps/model-*/fingerprint.json")).read_text())] == served(finished)
 
 
 def test_kubeflow_compiles_and_its_tasks_run_locally(finished, tmp_path, capsys, monkeypatch):

@@ -46,8 +46,8 @@ def test_ranks_match_a_full_sort_in_any_blocks(seed, monkeypatch):
 
 def test_multi_shot_sums_the_four_image_distances():
     x, people, cameras = clusters(0, noise=1.5)
-    owners = 2 * people + cameras
-    found = frame_protocols(x, owners, labels(people[::2], cameras[::2]), cameras[::2] == 0)
+    tracklet_ids = 2 * people + cameras
+    found = frame_protocols(x, tracklet_ids, labels(people[::2], cameras[::2]), cameras[::2] == 0)
     shots = x.reshape(30, 2, 2, -1)
     pairs = ((shots[:, None, 0, :, None] - shots[None, :, 1, None, :]) ** 2).sum(-1)
     for name, matrix in (("multi-shot", pairs.sum((2, 3))), ("single-shot", pairs[:, :, 0, 0])):

@@ -107,6 +107,7 @@ def test_the_folder_is_what_tensorflow_serving_expects(exported):
         *graph.graph_def.node,
         *(node for function in graph.graph_def.library.function for node in function.node_def),
     ]
+    assert len(nodes) > 100
     assert not [
         node.op for node in nodes if "PyFunc" in node.op or "_XlaMustCompile" in node.attr or node.op.startswith("Xla")
     ]
@@ -164,9 +165,10 @@ def test_tensorflow_serving_itself(exported, model, network):
 
 
 def test_a_failed_validation_leaves_no_version(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        portable, "_embed", lambda model, pixels, lengths, real=portable._embed: -real(model, pixels, lengths)
-    )
+    other = keras_reid.load(run, "float32")
+    other.backbone.set_weights([-x if x.ndim > 1 else x for x in other.backbone.get_weights()])
+    convert = portable._to_onnx
+    monkeypatch.setattr(portable, "_to_onnx", lambda _, path: convert(other, path))
     with pytest.raises(RuntimeError, match="differs"):
         keras_reid.export(run, tmp_path / "lobby", format="onnx")
     assert [path.name for path in (tmp_path / "lobby").iterdir() if path.name != ".lock"] == []
@@ -186,8 +188,10 @@ def test_onnx_and_openvino_match_keras(run, model, exported, network, tmp_path):
         np.testing.assert_allclose(compiled(inputs)["embedding"], model.embed(tracklets), atol=tolerance)
         assert path.name == str(version)
     operations = compiled.get_runtime_model().get_ordered_ops()
-    kinds = {(op.rt_info["layerType"].astype(str), op.rt_info["runtimePrecision"].astype(str)) for op in operations}
-    assert {precision for kind, precision in kinds if kind == "Convolution"} <= {"u8", "i8"}
+    kinds = [(op.rt_info["layerType"].astype(str), op.rt_info["runtimePrecision"].astype(str)) for op in operations]
+    convolutions = [precision for kind, precision in kinds if kind == "Convolution"]
+    assert len(convolutions) >= 15
+    assert set(convolutions) <= {"u8", "i8"}
     assert {precision for kind, precision in kinds if kind == "FullyConnected"} == {"f32"}
     assert sys.modules["openvino_telemetry"] is None
     with pytest.raises(InputError, match="holds savedmodel"):

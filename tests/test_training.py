@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 import yaml
 from PIL import Image
-from support import TINY, TINY_VGG, cli, frames, rows_of, same_arrays, write_manifest
+from support import TINY, TINY_VGG, cli, frames, rows_of, same_arrays, weights_of, write_manifest
 
 import keras_reid
 from keras_reid import InputError
@@ -21,7 +21,7 @@ from keras_reid.settings.schema import Source, Train, Training
 from keras_reid.training.inputs import batches, image_fetcher
 from keras_reid.training.learner import Learner
 from keras_reid.training.losses import triplet_loss
-from keras_reid.training.people import bounded
+from keras_reid.training.people import choose_samples
 from keras_reid.training.run import layered
 from keras_reid.training.schedule import steps_for
 from keras_reid.training.stages import Trainer
@@ -35,14 +35,14 @@ def stepped(network, values, stage, strategy=None, steps=3):
     """Return every weight before and after a few steps."""
     settings, strategy = layered(values, Train), strategy or tf.distribute.get_strategy()
     sampler = Sampler(labelled_dataset(Source(data=str(network))).train, 4, 2, [0])
-    stripes = np.random.default_rng(0).random((len(sampler.frames), 3, 8), "float32")
-    fetch = stripes.__getitem__ if stage == 1 else image_fetcher(sampler.frames, (64, 32), 10)
-    learner = Learner(settings, stage, base_weights(settings.network), len(sampler.cameras), strategy, stripes.shape)
-    variables = learner.heads.weights + (learner.network.weights if stage > 1 else [])
+    learner = Learner(settings, stage, base_weights(settings.network), len(sampler.cameras), strategy)
+    variables = learner.extractor.named_weights()
     random = np.random.default_rng(0)
-    for variable in variables:  # as after stage 1; a classifier of zeros would pass no gradient down
-        if variable.path == "heads/classifier":
-            variable.assign(random.normal(size=variable.shape))
+    classifier = variables["heads/classifier"]
+    classifier.assign(random.normal(size=classifier.shape))  # as after stage 1; zeros would pass no gradient down
+    channels = learner.heads.weights[0].shape[1]
+    stripes = random.random((len(sampler.frames), settings.network.stripes, channels), "float32")
+    fetch = stripes.__getitem__ if stage == 1 else image_fetcher(sampler.frames, (64, 32), 10)
     before = arrays_of(variables)
     for step, batch in enumerate(batches(strategy, sampler, fetch, range(steps), settings.training)):
         learner.step(batch, tf.constant(step))
@@ -94,7 +94,7 @@ def test_an_interrupted_and_staged_run_ends_as_an_unbroken_one(network, tmp_path
     moved = (tmp_path / "parts").rename(tmp_path / "moved")
     status, _, errors = cli(capsys, "train", out=moved, stage=3)
     assert (status, "resuming at step 2" in errors) == (0, True)
-    assert same_arrays(keras_reid.load(moved).arrays, whole.arrays)
+    assert same_arrays(keras_reid.load(moved), whole)
     assert list((moved / "checkpoints/tensorboard").iterdir())
 
 
@@ -112,7 +112,7 @@ def test_a_stage_that_hurts_is_not_kept(network, tmp_path, monkeypatch):
     monkeypatch.setattr(Trainer, "_judge", lambda *_: {"separation": next(scores), "validation_rank1": 0.0})
     model = keras_reid.train(network, out=tmp_path, stage="1..2", **TINY | {"training.keep_worse": False})
     assert [record["kept"] for record in model.card.stages] == [True, False]
-    assert set(map(kind, model.network_weights)) == {"base", "heads"}
+    assert set(map(kind, weights_of(model))) == {"base", "heads"}
 
 
 def test_test_people_change_nothing_that_is_fitted(network, tmp_path):
@@ -124,7 +124,7 @@ def test_test_people_change_nothing_that_is_fitted(network, tmp_path):
         keras_reid.train(write_manifest(tmp_path / f"{name}.csv", own), out=tmp_path / name, stage="1..2", **TINY)
         for name, own in (("a", rows), ("b", altered))
     )
-    assert same_arrays(a.arrays, b.arrays)
+    assert same_arrays(a, b)
     assert a.calibration == b.calibration
     assert a.calibration.people == 9
 
@@ -177,9 +177,9 @@ def test_fine_tuning_keeps_the_units_and_leaves_the_source_alone(run, model, net
     tuned = keras_reid.train(
         data, model=run, out=tmp_path / "tuned", stage=1, test_share=0, **{"training.steps": "2,2,2,2"}
     )
-    changed = {name for name, x in model.network_weights.items() if not np.array_equal(x, tuned.network_weights[name])}
+    changed = {name for name, x in weights_of(model).items() if not np.array_equal(x, weights_of(tuned)[name])}
     assert set(map(kind, changed)) == {"heads"}
-    assert "units" in map(kind, tuned.network_weights)
+    assert "units" in map(kind, weights_of(tuned))
     assert folder_digest(run) == before
     assert json.loads((tmp_path / "tuned/metrics.json").read_text())["rank1"] is None
     assert keras_reid.evaluate(tuned, network, test_share=1)["people_seen_in_training"] >= 30
@@ -263,7 +263,7 @@ def test_the_schedule_follows_the_data_within_bounds():
 
 def test_metric_samples_are_bounded_and_keep_people_matchable():
     tracklets = [Tracklet((f"{p}/{c}/{i}",), "", str(p), c) for p in range(50) for c in "ab" for i in range(20)]
-    chosen = [pieces[0] for pieces in bounded(tracklets, 60)]
+    chosen = [pieces[0] for pieces in choose_samples(tracklets, 60)]
     assert len({(t.person, t.camera) for t in chosen}) == len(chosen) == 60
     assert len({t.person for t in chosen}) == 30
 

@@ -6,7 +6,7 @@ import time
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
-from support import COMMAND, TINY, words
+from support import COMMAND, TINY, weights_of, words
 
 import keras_reid
 
@@ -46,8 +46,8 @@ def test_two_workers_survive_a_kill_and_match_one_process(network, tmp_path):
     assert ("rank1" in outputs[0], outputs[1]) == (True, "")
     one, two = keras_reid.train(network, out=tmp_path / "one", **VALUES), keras_reid.load(tmp_path / "two")
     np.testing.assert_allclose(two.card.stages[1]["losses"], one.card.stages[1]["losses"], rtol=1e-2)
-    for name, weights in one.network_weights.items():
-        np.testing.assert_allclose(two.network_weights[name], weights, atol=5e-3, err_msg=name)
+    for name, weights in weights_of(one).items():
+        np.testing.assert_allclose(weights_of(two)[name], weights, atol=5e-3, err_msg=name)
     with two_workers(
         "embed", *words({"model": tmp_path / "one", "data": network, "out": tmp_path / "e.npz", "precision": "float32"})
     ) as workers:

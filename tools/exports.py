@@ -37,17 +37,17 @@ def encoded(paths: list[str]) -> tf.Tensor:
 
 def runner(version: Path) -> Embed:
     """Return a function that embeds image files with an exported version, in its own runtime, as a user would."""
-    facts = metadata_of(version)
-    size = facts["network"]["width"], facts["network"]["height"]
+    metadata = metadata_of(version)
+    size = metadata["network"]["width"], metadata["network"]["height"]
 
     def inputs(paths: list[str]) -> dict[str, np.ndarray]:
         frames = [Image.open(path).convert("RGB").resize(size, Image.Resampling.BILINEAR) for path in paths]
         return {"pixels": np.stack(frames)[:, None], "lengths": np.ones(len(paths), np.int32)}
 
-    if facts["format"] == "savedmodel":
+    if metadata["format"] == "savedmodel":
         loaded = tf.saved_model.load(str(version))
         return _in_batches(lambda paths: loaded.signatures["embed"](frames=encoded(paths))["embedding"])
-    if facts["format"] == "onnx":
+    if metadata["format"] == "onnx":
         session = onnxruntime.InferenceSession(version / "model.onnx")
         return _in_batches(lambda paths: session.run(None, inputs(paths))[0])
     compiled = import_openvino().Core().compile_model(version / "model.xml", "CPU", FLOAT32 | {"NUM_STREAMS": STREAMS})
@@ -65,9 +65,9 @@ def _in_batches(run: Embed) -> Embed:
 def rank1(embed: Embed, test: Test) -> float:
     """Return the rank-1 of summed image distances, which is CUHK01's multi-shot protocol."""
     frames = embed([frame for tracklet in test.tracklets for frame in tracklet.frames])
-    owners = np.repeat(np.arange(len(test.tracklets)), [len(tracklet.frames) for tracklet in test.tracklets])
+    tracklet_ids = np.repeat(np.arange(len(test.tracklets)), [len(tracklet.frames) for tracklet in test.tracklets])
     probe = np.isin(np.arange(len(test.tracklets)), test.query)
-    return frame_protocols(frames, owners, test.labels, probe)["multi-shot"].accuracy()["rank1"]
+    return frame_protocols(frames, tracklet_ids, test.labels, probe)["multi-shot"].accuracy()["rank1"]
 
 
 def latencies(version: Path, run: str, paths: list[str]) -> None:

@@ -83,21 +83,21 @@ def stage_1() -> dict[str, float]:
     return {"seconds": seconds, "rank1": json.loads((out / "metrics.json").read_text())["rank1"]}
 
 
-def _figures(blocks: Any) -> dict[str, float]:
-    figures = rank(blocks, *(Labels(*side[1:]) for side in market())).accuracy()
-    return {key: round(figures[key], 3) for key in ("rank1", "mAP")}
+def _accuracy(blocks: Any) -> dict[str, float]:
+    accuracy = rank(blocks, *(Labels(*side[1:]) for side in market())).accuracy()
+    return {key: round(accuracy[key], 3) for key in ("rank1", "mAP")}
 
 
 def cmc() -> dict[str, float]:
     matrix = distances(*(side[0] for side in market()))
-    seconds, figures = timed(lambda: _figures([matrix]), warm_up=False)
-    return {"seconds": seconds, **figures}
+    seconds, accuracy = timed(lambda: _accuracy([matrix]), warm_up=False)
+    return {"seconds": seconds, **accuracy}
 
 
 def rerank() -> dict[str, float]:
     a, b = (side[0] for side in market())
     seconds, blocks = timed(lambda: list(reranked_blocks(a, b)), warm_up=False)
-    return {"seconds": seconds, **_figures(blocks)}
+    return {"seconds": seconds, **_accuracy(blocks)}
 
 
 def _lomo(pixels: np.ndarray) -> Any:

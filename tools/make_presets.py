@@ -7,10 +7,10 @@ Each is trained into RUNS_FOLDER/RECIPE unless already there, and given a metric
 
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import keras_reid
-from keras_reid.api.train import finish
 from keras_reid.data.checks import check_dataset
 from keras_reid.datasets import labelled_dataset
 from keras_reid.models.card import PRESETS
@@ -47,16 +47,17 @@ def make(name: str, cuhk01: str, viper: str, runs: str) -> None:
     descriptor = settings.descriptor.replace(lomo=False, heads=heads)
     settings = settings.replace(descriptor=descriptor, metric=Metric(size=size))
     dataset = labelled_dataset(settings.source())
-    job = Job.prepare(settings, dataset, check_dataset(dataset).leaked)
-    model = finish(job, job.trainer(checkpoint_of(run.checkpoints, stage))).compact()
+    stored = Job(settings, dataset, check_dataset(dataset).leaked, checkpoint_of(run.checkpoints, stage)).finish()
+    stored = stored.compact()
+    model = keras_reid.ReIDModel(stored)
     with tempfile.TemporaryDirectory() as out:
-        figures = {
+        rank1 = {
             label: round(keras_reid.evaluate(model, data, out=out)["rank1"], 1)
             for label, data in (("CUHK01", cuhk01), ("VIPeR with no labels", viper))
         }
-    model.card = model.card.model_copy(update={"licence": LICENCE, "figures": figures, "stages": []})
-    model.save(path := PRESETS / f"{name}.safetensors")
-    print(name, figures, f"{path.stat().st_size:,} bytes")
+    card = stored.card.model_copy(update={"licence": LICENCE, "rank1": rank1, "stages": []})
+    replace(stored, card=card).save(path := PRESETS / f"{name}.safetensors")
+    print(name, rank1, f"{path.stat().st_size:,} bytes")
     assert path.stat().st_size <= MAX_BYTES
 
 

@@ -7,7 +7,6 @@ Finished work in OUT is not repeated. Figures are rank-1, as mean ± deviation o
 
 import argparse
 import json
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +19,15 @@ from keras_reid.datasets import labelled_dataset
 from keras_reid.evaluation import plots
 from keras_reid.evaluation.decisions import Pairs
 from keras_reid.evaluation.table import tap_table
-from keras_reid.evaluation.testing import Test, from_descriptors
+from keras_reid.evaluation.testing import Test
 from keras_reid.files import read_tensors, write_json
-from keras_reid.layers.embedding import Embedder
-from keras_reid.models.model import NETWORK, Model, prefixed
+from keras_reid.models.stored import NETWORK, StoredModel, prefixed
 from keras_reid.ranking.distances import distances
 from keras_reid.settings.parse import merge, read_words
 from keras_reid.settings.schema import Source, Train
 from keras_reid.training.fitting import Fitter
 from keras_reid.training.job import Job
-from keras_reid.training.people import Describer, People
+from keras_reid.training.people import People
 from keras_reid.training.run import Run, layered
 from keras_reid.training.schedule import STEP_COSTS
 from keras_reid.training.stages import checkpoint_of
@@ -43,12 +41,12 @@ class Experiments:
         self.dataset = labelled_dataset(Source(data=arguments.data, split=split))
         self.leaked = check_dataset(self.dataset).leaked
 
-    def _run(self, name: str, **values: Any) -> tuple[Model, People]:
+    def _run(self, name: str, **values: Any) -> tuple[StoredModel, People]:
         values = merge(read_words(self.arguments.set), values, {"recipe": self.arguments.recipe, "split": self.split})
         model = keras_reid.train(self.arguments.data, out=self.out / name, **values)
-        return model, People.of(without(self.dataset.train, self.leaked), Run(self.out / name).settings)
+        return model.to_stored(), People.of(without(self.dataset.train, self.leaked), Run(self.out / name).settings)
 
-    def _table(self, model: Model, people: People, *rows: str) -> Row:
+    def _table(self, model: StoredModel, people: People, *rows: str) -> Row:
         return {name: row["rank1"] for name, row in tap_table(model, self.dataset, people, rows).items()}
 
     def hybrid(self) -> Row:
@@ -64,10 +62,11 @@ class Experiments:
     def stages(self) -> Row:
         """Table 2: B7 and H4 after each stage that was kept."""
         (model, people), row = self._run("rtl"), {}
-        start = Job.prepare(Run(model.name).settings, self.dataset, self.leaked).start
+        run = Run(self.out / "rtl")
+        start = Job(run.settings, self.dataset, self.leaked).start
         for record in (record for record in model.card.stages if record["kept"]):
-            weights = start | read_tensors(checkpoint_of(Run(model.name).checkpoints, record["stage"]))
-            table = self._table(Model(model.card, prefixed(weights, NETWORK)), people, "B7", "H4")
+            weights = start | read_tensors(checkpoint_of(run.checkpoints, record["stage"]))
+            table = self._table(StoredModel(model.card, prefixed(weights, NETWORK)), people, "B7", "H4")
             row |= {f"{name}, stage {record['stage']}": value for name, value in table.items()}
         return row
 
@@ -82,7 +81,7 @@ class Experiments:
     def finetune(self) -> Row:
         """Direct fine-tuning at equal compute: its steps also find the backbone's gradients, so it gets fewer."""
         rtl = self._run("rtl")[0]
-        steps = Run(rtl.name).settings.training.steps
+        steps = Run(self.out / "rtl").settings.training.steps
         steps[1:3] = (max(round(count * STEP_COSTS[2] / STEP_COSTS[3]), 1) for count in steps[1:3])
         model, people = self._run("finetune", stage="1..3", **{"training.method": "finetune", "training.steps": steps})
         seconds = {
@@ -93,19 +92,13 @@ class Experiments:
 
     def letter(self) -> Row:
         """LOMO under each metric, with the letter's CMC curves and distribution plot."""
-        job = Job.prepare(layered({"recipe": "lomo"}, Train), self.dataset, self.leaked)
+        job = Job(layered({"recipe": "lomo"}, Train), self.dataset, self.leaked)
         settings, test, curves = job.settings, Test(self.dataset), {}
-        describer = Describer(settings, job.people, {})
-        samples, describe = describer.samples(settings.metric.samples), cache(describer.lomo)
+        samples = job.samples()
         for method in self.arguments.metrics:
-            fitter = Fitter(samples, settings.descriptor.sub_models, settings.metric.replace(method=method))
-            fitted = fitter.fit(fitter.choose(), np.ones_like(samples.held_out))
-            embedder = Embedder(*fitted, settings.descriptor.sub_models, settings.metric.normalise)
-            embeddings, rankings = test.rankings(
-                lambda items, owners, f=embedder: from_descriptors(describe(tuple(items)), owners, f, "mean"),
-                self.dataset.multi_shot,
-            )
-            curves[method] = next(iter(rankings.values())).accuracy()["cmc"]
+            fitter = Fitter(samples, settings.descriptor, settings.metric.replace(method=method))
+            tested = test.of_refit(fitter, job.trainer.cache)
+            embeddings, curves[method] = tested.embeddings, tested.accuracy()["cmc"]
             pairs = Pairs(distances(embeddings[test.query], embeddings[test.gallery]), *test.sides)
             self.out.mkdir(parents=True, exist_ok=True)
             plots.histograms(pairs, [], f"LOMO, {method}").savefig(self.out / f"distances-{method}.png")

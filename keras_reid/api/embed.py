@@ -8,14 +8,14 @@ import numpy as np
 
 from keras_reid.datasets import read_dataset
 from keras_reid.files import atomic
-from keras_reid.models.model import Model, load, name_of
+from keras_reid.models.model import ReIDModel, load, name_of
 from keras_reid.settings.commands import Embed
 from keras_reid.settings.parse import check
 from keras_reid.training.cluster import cluster, on_every_worker
 
 
 @on_every_worker
-def embed(model: str | PathLike[str] | Model, data: str | PathLike[str], **values: Any) -> Path:
+def embed(model: str | PathLike[str] | ReIDModel, data: str | PathLike[str], **values: Any) -> Path:
     """Write `embeddings`, `paths`, `people` and `cameras` to `out`, one row for each tracklet."""
     workers = cluster()
     settings = check(Embed, values, {"model": name_of(model), "data": data})

@@ -10,7 +10,7 @@ from keras_reid.datasets import labelled_dataset
 from keras_reid.errors import InputError
 from keras_reid.evaluation.assessment import REPORT_FILE, assess
 from keras_reid.evaluation.table import tap_table
-from keras_reid.models.model import Model, load, name_of
+from keras_reid.models.model import ReIDModel, load, name_of
 from keras_reid.settings.commands import Evaluate
 from keras_reid.settings.parse import check
 from keras_reid.settings.schema import Train
@@ -21,7 +21,7 @@ from keras_reid.training.run import Run, absolute
 
 @on_every_worker
 def evaluate(
-    model: str | PathLike[str] | Model, data: str | PathLike[str] | None = None, **values: Any
+    model: str | PathLike[str] | ReIDModel, data: str | PathLike[str] | None = None, **values: Any
 ) -> dict[str, Any]:
     """Test a model, write metrics.json and report.html, and return the metrics.
 
@@ -45,7 +45,7 @@ def evaluate(
     assessment = assess(loaded, dataset, findings, settings)
     if settings.table:
         people = People.of(without(dataset.train, findings.leaked), trained or Train())
-        assessment.metrics["table"] = tap_table(loaded, dataset, people)
+        assessment.metrics["table"] = tap_table(loaded.to_stored(), dataset, people)
     folder = Path(settings.out) if settings.out else None
     if trained and not folder:
         own = run.record["test_images"] == findings.test_digest

@@ -19,7 +19,7 @@ from keras_reid.files import FORMAT_VERSION, visible, write_json
 from keras_reid.gallery.gallery import Gallery
 from keras_reid.gallery.store import Store
 from keras_reid.models.card import MODEL_FILE
-from keras_reid.models.model import Model, load, name_of
+from keras_reid.models.model import ReIDModel, load, name_of
 from keras_reid.settings.commands import Export
 from keras_reid.settings.parse import check
 from keras_reid.settings.schema import Source
@@ -27,14 +27,14 @@ from keras_reid.settings.schema import Source
 INT8_FRAMES = 200
 
 
-def export(model: str | PathLike[str] | Model, out: str | PathLike[str], **values: Any) -> Path:
+def export(model: str | PathLike[str] | ReIDModel, out: str | PathLike[str], **values: Any) -> Path:
     """Write `out/<next integer>/` in float32, once it has been run and compared with the model. Return it."""
     settings = check(Export, values, {"model": name_of(model), "out": out})
     loaded, base = load(model, "float32"), Path(settings.out)
     if settings.format == "preset":
         if visible(base):
             raise InputError(f"{base} is not empty. Choose a new folder for the preset.")
-        loaded.compact().save(base / MODEL_FILE)
+        loaded.to_stored().compact().save(base / MODEL_FILE)
         return base
     for version in versions(base)[-1:]:
         # TensorFlow Serving would try to load the new version, whatever is in it.
@@ -55,21 +55,21 @@ def export(model: str | PathLike[str] | Model, out: str | PathLike[str], **value
         register(base)
     if gallery:
         log(f"This export holds personal data: the labels and embeddings of {len(gallery.ids)} gallery entries.")
-    if loaded.holds_features:
+    if loaded.to_stored().holds_features:
         log("This export holds personal data: training people's features, as kernel landmarks or a cohort.")
-    if not gallery and not loaded.holds_features:
+    if not gallery and not loaded.to_stored().holds_features:
         log("This export holds no gallery and no one's features.")
     return version
 
 
-def _enrolled(store: Store, model: Model, top: int) -> Enrolled:
+def _enrolled(store: Store, model: ReIDModel, top: int) -> Enrolled:
     if not len(ids := store.ids()):
         raise InputError("The gallery is empty. Add to it, or export without gallery=.")
     labels = [entry.person or entry.path or str(entry.id) for entry in map(store.entry, ids)]
     return Enrolled(labels, store.vectors(ids), top, model.calibration.gallery_threshold(FALSE_ALARMS, len(ids)))
 
 
-def write_version(model: Model, folder: Path, settings: Export, gallery: Enrolled | None = None) -> None:
+def write_version(model: ReIDModel, folder: Path, settings: Export, gallery: Enrolled | None = None) -> None:
     folder.mkdir(exist_ok=True)
     if settings.format == "savedmodel":
         write_saved_model(model, folder, gallery)

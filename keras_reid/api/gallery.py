@@ -14,7 +14,7 @@ from keras_reid.exporting.versions import WITHDRAWN, served_version
 from keras_reid.files import write_text
 from keras_reid.gallery.gallery import Gallery, Result
 from keras_reid.gallery.store import DATABASE
-from keras_reid.models.model import Model, load, name_of
+from keras_reid.models.model import ReIDModel, load, name_of
 from keras_reid.settings.commands import Delete, Index, Reindex, Search
 from keras_reid.settings.parse import check
 from keras_reid.settings.schema import Source
@@ -23,7 +23,7 @@ Place = str | PathLike[str]
 SHOWN_QUERIES = 200
 
 
-def index(model: Place | Model = "", data: Place = "", **values: Any) -> int:
+def index(model: Place | ReIDModel = "", data: Place = "", **values: Any) -> int:
     """Add a dataset's tracklets to `gallery`, and return how many were new."""
     settings = check(Index, values, {"model": name_of(model), "data": data})
     if not model and not Path(settings.gallery, DATABASE).exists():
@@ -34,7 +34,7 @@ def index(model: Place | Model = "", data: Place = "", **values: Any) -> int:
     return gallery.add([t for t in dataset.tracklets if not t.junk], copy=dataset.scratch is not None)
 
 
-def reindex(gallery: Place, model: Place | Model, **values: Any) -> int:
+def reindex(gallery: Place, model: Place | ReIDModel, **values: Any) -> int:
     """Move a gallery to another model, and return its size."""
     settings = check(Reindex, values, {"gallery": gallery, "model": name_of(model)})
     return Gallery(gallery, precision=settings.precision).reindex(model)

@@ -13,7 +13,7 @@ from keras_reid.data.tables import to_csv
 from keras_reid.datasets import MANIFEST
 from keras_reid.errors import InputError
 from keras_reid.files import atomic, file_digest, write_text
-from keras_reid.models.model import Model, load, name_of
+from keras_reid.models.model import ReIDModel, load, name_of
 from keras_reid.settings.commands import Link
 from keras_reid.settings.parse import check
 from keras_reid.video.recordings import Recording, camera_names, crop_tracks, picture_size
@@ -39,7 +39,7 @@ class Linked:
         )
 
 
-def link(model: str | Model = "", **values: Any) -> Linked:
+def link(model: str | ReIDModel = "", **values: Any) -> Linked:
     """Write `tracks` again as `out` with global ids, and beside them crops, contact sheets and a manifest."""
     settings = check(Link, values, {"model": name_of(model)} if model else {})
     recordings, files, folder = _places(settings)
@@ -73,7 +73,7 @@ def _people(
     crops: dict[Track, tuple[str, ...]],
     rows: dict[Track, list[Box]],
     recordings: list[Recording],
-    model: Model,
+    model: ReIDModel,
     settings: Link,
 ) -> dict[Track, int]:
     cameras, tracks = [camera for camera, _ in crops], [rows[track] for track in crops]

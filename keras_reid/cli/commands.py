@@ -3,13 +3,13 @@
 Settings are checked before the function is looked up, because that imports TensorFlow.
 """
 
-import json
 from collections.abc import Callable
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
 import keras_reid
+from keras_reid import runtime
 from keras_reid.cli import printing
 from keras_reid.errors import raise_all
 from keras_reid.settings import commands as schemas
@@ -30,12 +30,14 @@ class Command(NamedTuple):
 def _train(values: Values) -> None:
     from keras_reid.training.run import Run
 
-    run = Run.named_by(values)
-    run.settings_for(values)
-    keras_reid.train(**values)
+    Run.named_by(values).settings_for(values)
+    runtime.start()
+    from keras_reid.api.train import train_run
+
+    trained = train_run(values)
     if _is_chief():
-        printing.print_metrics(json.loads((run.folder / "metrics.json").read_text(encoding="utf-8")))
-        print(f"The model and report.html are in {run.folder}")
+        printing.print_metrics(trained.metrics)
+        print(f"The model and report.html are in {trained.folder}")
 
 
 def _evaluate(values: Values) -> None:

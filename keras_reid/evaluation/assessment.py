@@ -13,10 +13,11 @@ from keras_reid.data.checks import Findings, seen_in
 from keras_reid.data.records import Dataset, Tracklet, evenly, people_of
 from keras_reid.evaluation.decisions import Pairs, by_camera_pair, open_set, threshold_rows
 from keras_reid.evaluation.pages import Example, Shown, run_page
-from keras_reid.evaluation.testing import Test, embed_with
+from keras_reid.evaluation.testing import Test
 from keras_reid.files import FORMAT_VERSION, write_json, write_text
 from keras_reid.layers.kernel import kernel_distance
-from keras_reid.models.model import COHORT, Model
+from keras_reid.models.model import ReIDModel
+from keras_reid.models.stored import StoredModel
 from keras_reid.ranking.cmc import Ranking, rank
 from keras_reid.ranking.distances import distances, nearest
 from keras_reid.ranking.rerank import reranked_blocks
@@ -29,7 +30,7 @@ PAIRED_QUERIES, KERNEL_BLOCK, EXAMPLES, EXAMPLE_RANKS = 1000, 256, 4, 10
 @dataclass
 class Assessment:
     metrics: dict[str, Any]
-    model: Model
+    model: ReIDModel
     pairs: Pairs | None = None
     examples: Sequence[Example] = ()
 
@@ -43,17 +44,17 @@ class Assessment:
             write_json(folder / METRICS_FILE, self.metrics)
 
 
-def is_current(folder: Path, model: Model, findings: Findings) -> bool:
-    """Whether the folder's figures are this model's, on these test people."""
+def stored_metrics(folder: Path, model: StoredModel, findings: Findings) -> dict[str, Any]:
+    """Return the folder's metrics if they are this model's, on these test people, by the default options."""
     if not (folder / METRICS_FILE).exists():
-        return False
+        return {}
     metrics = json.loads((folder / METRICS_FILE).read_text(encoding="utf-8"))
-    stages = [record["stage"] for record in metrics["stages"]] == [record["stage"] for record in model.card.stages]
-    return stages and (metrics["model"], metrics["test_images"]) == (model.fingerprint, findings.test_digest)
+    found = metrics["model"], metrics["test_images"], metrics["average_precision"], len(metrics["stages"])
+    return metrics if found == (model.fingerprint, findings.test_digest, "mean", len(model.card.stages)) else {}
 
 
-def assess(model: Model, dataset: Dataset, findings: Findings, settings: Evaluate) -> Assessment:
-    model, card = model.at(settings.precision), model.card
+def assess(model: ReIDModel, dataset: Dataset, findings: Findings, settings: Evaluate) -> Assessment:
+    card = model.card
     metrics: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "dataset": dataset.name,
@@ -76,7 +77,7 @@ def assess(model: Model, dataset: Dataset, findings: Findings, settings: Evaluat
         metrics["notes"].append(
             f"{len(seen)} test people were in the model's training set, which inflates the figures."
         )
-    embeddings, rankings = test.rankings(embed_with(model), dataset.multi_shot)
+    embeddings, _, rankings = test.of_model(model)
     served = list(rankings.values())[-1]
     rankings |= _optional_rankings(test, embeddings, model, settings)
     protocols = {name: ranking.accuracy(settings.ap) for name, ranking in rankings.items()}
@@ -98,11 +99,11 @@ def assess(model: Model, dataset: Dataset, findings: Findings, settings: Evaluat
     return Assessment(metrics, model, pairs, _examples(test, embeddings, served))
 
 
-def _optional_rankings(test: Test, embeddings: np.ndarray, model: Model, settings: Evaluate) -> dict[str, Ranking]:
+def _optional_rankings(test: Test, embeddings: np.ndarray, model: ReIDModel, settings: Evaluate) -> dict[str, Ranking]:
     queries, gallery = embeddings[test.query], embeddings[test.gallery]
     cohorts = {"exponential kernel (uses the query set)": queries} if settings.kernel else {}
-    if COHORT in model.arrays:
-        cohorts["exponential kernel (stored cohort)"] = model.arrays[COHORT]
+    if model.cohort is not None:
+        cohorts["exponential kernel (stored cohort)"] = model.cohort
     rankings = {}
     for name, cohort in cohorts.items():
         columns = np.array_split(gallery, -(-len(gallery) // KERNEL_BLOCK))

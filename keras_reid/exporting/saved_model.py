@@ -1,20 +1,25 @@
-"""Writing the SavedModel that TensorFlow Serving loads."""
+"""Writing and running the SavedModel that TensorFlow Serving loads."""
 
 import importlib.util
+from collections.abc import Sequence
 from pathlib import Path
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from keras_reid.console import log
+from keras_reid.console import log, track
+from keras_reid.data.records import Tracklet, evenly
 from keras_reid.exporting.signatures import Enrolled, Signatures
 from keras_reid.exporting.validation import requests_for, validate_saved_model
-from keras_reid.models.model import Model
+from keras_reid.exporting.versions import metadata_of
+from keras_reid.layers.frames import load_frames
+from keras_reid.models.model import ReIDModel
 
 WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 
-def write_saved_model(model: Model, folder: Path, gallery: Enrolled | None = None) -> None:
+def write_saved_model(model: ReIDModel, folder: Path, gallery: Enrolled | None = None) -> None:
     signatures = Signatures(model, gallery)
     # tf.saved_model.save would write Keras 3 variables that the C++ loader cannot find.
     archive = keras.export.ExportArchive()
@@ -27,7 +32,18 @@ def write_saved_model(model: Model, folder: Path, gallery: Enrolled | None = Non
     validate_saved_model(folder, model, gallery)
 
 
-def _write_warm_up(model: Model, path: Path, ranks: bool) -> None:
+def served_embeddings(version: Path, tracklets: Sequence[Tracklet]) -> np.ndarray:
+    """Embed with the SavedModel itself, so that any export can be the one to beat."""
+    metadata, loaded = metadata_of(version), tf.saved_model.load(str(version))
+    size, rows = (metadata["network"]["height"], metadata["network"]["width"]), []
+    for tracklet in track(tracklets, "Embedding with the served version", len(tracklets)):
+        pixels = load_frames(evenly(tracklet.frames, metadata["descriptor"]["frames"]), size)
+        inputs = {"pixels": tf.constant(pixels[None]), "lengths": tf.constant([len(pixels)])}
+        rows.append(loaded.signatures["embed_pixels"](**inputs)["embedding"].numpy())
+    return np.concatenate(rows)
+
+
+def _write_warm_up(model: ReIDModel, path: Path, ranks: bool) -> None:
     """Record one request for each signature, which the server runs before it takes traffic."""
     if not importlib.util.find_spec("tensorflow_serving"):
         log("No warm-up records were written: they need the 'serving' extra.")

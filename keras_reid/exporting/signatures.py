@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from keras_reid.calibration.probability import tfp
 from keras_reid.exporting.decoding import decode, require
-from keras_reid.layers.frames import chosen, pool, resize
+from keras_reid.layers.frames import choose_frames
 from keras_reid.layers.kernel import kernel_distance
-from keras_reid.layers.xqda import squared_distances
-from keras_reid.models.model import COHORT, Model
+from keras_reid.layers.ops import squared_distances
+from keras_reid.models.model import ReIDModel
 from keras_reid.models.stream import BATCH
 
 MAX_REQUEST_FRAMES = 4096
@@ -29,15 +28,11 @@ class Enrolled(NamedTuple):
 
 
 class Signatures:
-    def __init__(self, model: Model, gallery: Enrolled | None = None) -> None:
-        self.model, self.gallery = model, gallery
-        self.size, self.descriptor = model.streamer.size, model.card.descriptor
-        self.variables = [*model.streamer.describer.weights, *model.embedder.weights]
+    def __init__(self, model: ReIDModel, gallery: Enrolled | None = None) -> None:
+        self.model, self.gallery, self.variables = model, gallery, list(model.weights)
         if gallery:  # Variables, because a graph's constants may not pass 2 GB.
             self.enrolled, self.ids = (tf.Variable(x, trainable=False) for x in (gallery.embeddings, gallery.ids))
             self.variables += [self.enrolled, self.ids]
-        pixels, owners = tf.TensorSpec((None, *self.size, 3), tf.uint8), tf.TensorSpec([None], tf.int32)
-        self._from_pixels = tf.function(self._embed_frames, input_signature=[pixels, owners], autograph=False)
         self._from_encoded = tf.function(self._embed_encoded, input_signature=[FRAMES], autograph=False)
 
     def endpoints(self) -> dict[str, Endpoint]:
@@ -58,13 +53,7 @@ class Signatures:
         return {"embedding": self._from_encoded(frames)}
 
     def embed_pixels(self, pixels: Any, lengths: Any) -> dict[str, Any]:
-        shape = tf.shape(pixels)
-        fits = (tf.size(lengths) == shape[0]) & tf.reduce_all(lengths <= shape[1])
-        with require(fits, "lengths needs one value for each tracklet, none above its number of frames."):
-            picks = self._picks(tf.identity(lengths))
-        frames = tf.gather_nd(pixels, picks)
-        frames = tf.cond(tf.reduce_all(shape[2:4] == self.size), lambda: frames, lambda: resize(frames, self.size))
-        return {"embedding": self._from_pixels(frames, picks[:, 0])}
+        return {"embedding": self.model({"pixels": pixels, "lengths": self._checked(lengths)}, batch_size=BATCH)}
 
     def score(self, query: Any, gallery: Any) -> dict[str, Any]:
         width = tf.maximum(tf.shape(query)[1], tf.shape(gallery)[1])
@@ -74,8 +63,8 @@ class Signatures:
             )
         a, b = tf.split(self._from_encoded(both), 2)
         outputs = self._scored(tf.reduce_sum(tf.square(a - b), axis=1))
-        if COHORT in self.model.arrays:
-            relative = kernel_distance(a, b, self.model.arrays[COHORT], self.model.widths, paired=True)
+        if self.model.cohort is not None:
+            relative = kernel_distance(a, b, self.model.cohort, self.model.widths, paired=True)
             outputs |= {f"kernel_{name}": x for name, x in self._scored(relative, "kernel").items()}
         return outputs
 
@@ -88,41 +77,28 @@ class Signatures:
         return {"ids": tf.gather(self.ids, rows), "match": distance < self.gallery.threshold, **self._scored(distance)}
 
     def _scored(self, distance: Any, scorer: str = "distance") -> dict[str, Any]:
-        match = tfp().distributions.Bernoulli(logits=self.model.card.calibrations[scorer].log_odds(distance))
-        return {"distance": distance, "probability": match.mean()}
+        return {
+            "distance": distance,
+            "probability": tf.sigmoid(self.model.card.calibrations[scorer].log_odds(distance)),
+        }
 
-    def _picks(self, lengths: Any) -> Any:
-        with require((tf.size(lengths) > 0) & tf.reduce_all(lengths > 0), "Every tracklet needs at least one frame."):
-            picks = chosen(tf.identity(lengths), self.descriptor.frames)
-        with require(
-            tf.shape(picks)[0] <= MAX_REQUEST_FRAMES, f"A request may use at most {MAX_REQUEST_FRAMES} frames."
+    def _checked(self, lengths: Any) -> Any:
+        """Return the lengths of a request's tracklets, once they are known to be within the limits."""
+        limit = self.model.card.descriptor.frames
+        used = tf.reduce_sum(tf.cast(tf.minimum(lengths, limit) if limit else lengths, tf.int64))
+        with (
+            require((tf.size(lengths) > 0) & tf.reduce_all(lengths > 0), "Every tracklet needs at least one frame."),
+            require(used <= MAX_REQUEST_FRAMES, f"A request may use at most {MAX_REQUEST_FRAMES} frames."),
         ):
-            return tf.identity(picks)
+            return tf.identity(lengths)
 
     def _embed_encoded(self, frames: Any) -> Any:
-        present = tf.strings.length(frames) > 0
-        lengths = tf.reduce_sum(tf.cast(present, tf.int32), axis=1)
-        owners, positions = tf.unstack(self._picks(lengths), axis=1)
-        encoded = tf.gather(
-            tf.boolean_mask(frames, present), tf.gather(tf.cumsum(lengths, exclusive=True), owners) + positions
-        )
-        spec = tf.TensorSpec((*self.size, 3), tf.uint8)
-        return self._from_pixels(
-            tf.map_fn(lambda frame: decode(frame, self.size), encoded, fn_output_signature=spec), owners
-        )
-
-    def _embed_frames(self, frames: Any, owners: Any) -> Any:
-        """Describe a batch at a time, so that a large request does not need a large network's activations."""
-        describer, batches = self.model.streamer.describer, (tf.shape(frames)[0] + BATCH - 1) // BATCH
-
-        def describe(batch: Any, so_far: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-            described = describer(tf.cast(frames[batch * BATCH : (batch + 1) * BATCH], tf.float32), training=False)
-            return batch + 1, {tap: array.write(batch, described[tap]) for tap, array in so_far.items()}
-
-        empty = {
-            tap: tf.TensorArray(tf.float32, batches, infer_shape=False, element_shape=x.shape)
-            for tap, x in describer.output.items()
-        }
-        arrays = tf.while_loop(lambda batch, _: batch < batches, describe, (0, empty), parallel_iterations=1)[1]
-        described = {tap: array.concat() for tap, array in arrays.items()}
-        return self.model.embedder(pool(described, owners, self.descriptor.pooling))
+        """Decode only the frames that the model would choose."""
+        present, size = tf.strings.length(frames) > 0, self.model.extractor.size
+        lengths = self._checked(tf.reduce_sum(tf.cast(present, tf.int32), axis=1))
+        tracklet_ids, positions = choose_frames(lengths, self.model.card.descriptor.frames)
+        starts = tf.gather(tf.cumsum(lengths, exclusive=True), tracklet_ids)
+        encoded = tf.gather(tf.boolean_mask(frames, present), starts + positions)
+        spec = tf.TensorSpec((*size, 3), tf.uint8)
+        pixels = tf.map_fn(lambda frame: decode(frame, size), encoded, fn_output_signature=spec)
+        return self.model.embed_frames(pixels, tracklet_ids, batch_size=BATCH)

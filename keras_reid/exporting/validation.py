@@ -12,7 +12,7 @@ from keras_reid.data.synthetic import draw_person
 from keras_reid.exporting.signatures import Enrolled
 from keras_reid.files import Arrays
 from keras_reid.layers.frames import load_frames
-from keras_reid.models.model import Model
+from keras_reid.models.model import ReIDModel
 from keras_reid.ranking.distances import distances, squared_lengths
 
 TOLERANCE = 0.01  # of an embedding's length; a LOMO pixel on the edge of a bin may fall either way
@@ -25,9 +25,9 @@ def probes(size: tuple[int, int]) -> tuple[list[list[np.ndarray]], Arrays]:
     return tracklets, {"pixels": pixels, "lengths": np.array([2, 1], np.int32)}
 
 
-def requests_for(model: Model, ranks: bool) -> dict[str, Arrays]:
+def requests_for(model: ReIDModel, ranks: bool) -> dict[str, Arrays]:
     """Return one request for each signature."""
-    tracklets, pixels = probes(model.streamer.size)
+    tracklets, pixels = probes(model.extractor.size)
     frames = np.array([[*map(encode, own), b""][:2] for own in tracklets])
     pair = {"query": frames, "gallery": frames[::-1]}
     requests = {"embed": {"frames": frames}, "score": pair, "serving_default": pair, "embed_pixels": pixels}
@@ -65,9 +65,9 @@ def replay(folder: Path, requests: dict[str, Arrays]) -> Arrays:
         return dict(np.load(answered))
 
 
-def validate_saved_model(folder: Path, model: Model, gallery: Enrolled | None) -> None:
+def validate_saved_model(folder: Path, model: ReIDModel, gallery: Enrolled | None) -> None:
     answers = replay(folder, requests_for(model, ranks=gallery is not None))
-    embeddings = model.embed(probes(model.streamer.size)[0])
+    embeddings = model.embed(probes(model.extractor.size)[0])
     distance = squared_lengths(embeddings - embeddings[::-1])
     expected = {"embed/embedding": embeddings, "embed_pixels/embedding": embeddings}
     for name in ("score", "serving_default"):

@@ -20,7 +20,8 @@ from keras_reid.errors import InputError, suggestion
 from keras_reid.files import atomic, digest, locked, visible
 from keras_reid.gallery.engines import ENGINES, forget_indexes
 from keras_reid.gallery.store import DATABASE, Entry, Store, create_database, transaction
-from keras_reid.models.model import Model, TrackletLike, frames_of, load
+from keras_reid.models.model import ReIDModel, load
+from keras_reid.models.stream import TrackletLike, frames_of
 from keras_reid.ranking.distances import squared_lengths
 
 T = TypeVar("T")
@@ -57,7 +58,7 @@ class Gallery:
     def __init__(
         self,
         folder: str | os.PathLike[str],
-        model: str | os.PathLike[str] | Model | None = None,
+        model: str | os.PathLike[str] | ReIDModel | None = None,
         precision: str = "auto",
         create: bool = True,
     ) -> None:
@@ -83,7 +84,7 @@ class Gallery:
         with locked(self.folder, wait=True):
             if not (self.folder / DATABASE).exists():
                 # The gallery keeps its own copy, so that training on in the run folder cannot change it.
-                self.model.save(self._model_file(self.model.fingerprint))
+                self.model.to_stored().save(self._model_file(self.model.fingerprint))
                 with atomic(self.folder / DATABASE) as scratch:
                     create_database(scratch, model=self.model.fingerprint, size=sum(self.model.widths), epoch=0)
 
@@ -202,7 +203,7 @@ class Gallery:
                 self._invalidate(store)
         return count
 
-    def reindex(self, model: str | os.PathLike[str] | Model) -> int:
+    def reindex(self, model: str | os.PathLike[str] | ReIDModel) -> int:
         """Embed every entry again with another model. If any frame is missing, nothing changes."""
         model = load(model, self.precision)
         with self.open(write=True) as store:
@@ -211,7 +212,7 @@ class Gallery:
             vectors = chain.from_iterable(model.embed([store.frames(id) for id in part]) for part in parts)
             for id, vector in zip(ids, vectors, strict=True):
                 store.put_vector(id, vector)
-            model.save(self._model_file(model.fingerprint))
+            model.to_stored().save(self._model_file(model.fingerprint))
             store.set_metadata(model=model.fingerprint, size=sum(model.widths))
             self._invalidate(store)
         self.model = model

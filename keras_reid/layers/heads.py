@@ -6,15 +6,11 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_reid.layers.ops import unit_length
 from keras_reid.settings.schema import Network
 
-HEADS = "heads"
 WIDTH = 128
 Dropout = Callable[[Any, float], Any]
-
-
-def unit_length(x: Any, axis: int = -1) -> Any:
-    return x * ops.rsqrt(ops.sum(ops.square(x), axis, keepdims=True) + 1e-12)
 
 
 def _each_stripe(x: Any, kernel: Any) -> Any:
@@ -29,7 +25,7 @@ class Heads(keras.layers.Layer):
     """
 
     def __init__(self, parts: int, people: int = 0, seed: int = 0) -> None:
-        super().__init__(name=HEADS, dtype="float32")
+        super().__init__(name="heads", dtype="float32")
         self.parts, self.people, self.seed = parts, people, seed
 
     def call(self, stripes: Any, dropout: Dropout | None = None) -> Any:

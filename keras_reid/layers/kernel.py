@@ -6,7 +6,7 @@ from typing import Any
 
 from keras import ops
 
-from keras_reid.layers.xqda import squared_distances
+from keras_reid.layers.ops import squared_distances
 
 SHARPNESS = 3.0
 MAX_EXPONENT = 60.0  # only so that float32 cannot overflow

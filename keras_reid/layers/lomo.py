@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_reid.layers.heads import unit_length
+from keras_reid.layers.ops import unit_length
 
 SCALES = 3
 CELL = 5  # a window is 2×2 cells, and windows are one cell apart
@@ -22,7 +22,13 @@ def window_rows(height: int) -> int:
 
 @keras.saving.register_keras_serializable("keras_reid")
 class LOMO(keras.layers.Layer):
-    """Describes RGB images in 0..255: [n, 128, 48, 3] -> [n, 26960], and [n, 160, 60, 3] -> [n, 35722]."""
+    """Describes RGB images in 0..255: [n, 128, 48, 3] -> [n, 26960], and [n, 160, 60, 3] -> [n, 35722].
+
+    It has no weights. Images must be at least 40×40.
+
+    Example:
+        features = keras_reid.layers.LOMO()(images)
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs | {"dtype": "float32"})

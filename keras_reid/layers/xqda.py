@@ -4,23 +4,19 @@ from typing import Any, Self
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import ops
 
 from keras_reid.calibration.probability import tfp
 from keras_reid.data.records import codes, is_cross_camera
 from keras_reid.errors import InputError
 from keras_reid.files import Arrays
+from keras_reid.layers.ops import squared_distances
 from keras_reid.metric.basis import LANDMARKS
 from keras_reid.metric.solvers import MU, RIDGE, Choice, Problem
 from keras_reid.ranking.cmc import Labels
 
 RANK_BEFORE_ADAPT = 512
-
-
-def squared_distances(a: Any, b: Any) -> Any:
-    """[m, d] and [n, d] -> [m, n]."""
-    lengths = ops.sum(ops.square(a), 1)[:, None] + ops.sum(ops.square(b), 1)
-    return ops.relu(lengths - 2 * ops.matmul(a, ops.transpose(b)))
 
 
 @keras.saving.register_keras_serializable("keras_reid")
@@ -44,7 +40,7 @@ class XQDA(keras.layers.Layer):
         super().__init__(**kwargs | {"dtype": "float32"})
         if ridge <= 0:
             raise ValueError(f"ridge must be above 0, not {ridge}.")
-        self.rank, self.ridge = rank, ridge
+        self.rank, self.ridge, self.adapted = rank, ridge, False
 
     def build(self, shape: tuple[int, ...]) -> None:
         self.rank = self.rank or min(shape[-1], RANK_BEFORE_ADAPT)
@@ -53,10 +49,25 @@ class XQDA(keras.layers.Layer):
         self.ratios = self.add_weight((self.rank,), "zeros", trainable=False, name="ratios")
 
     def call(self, features: Any) -> Any:
+        self._require_adapted()
         return ops.matmul(features - self.mean, self.projection)
 
+    def _require_adapted(self) -> None:
+        """The weights decide, since `set_weights` may have filled them. Zeros would make everyone match."""
+        message = f"{type(self).__name__} has not been fitted. Call adapt(features, people) first."
+        if not self.built or (not self.adapted and tf.executing_eagerly() and self.ratios[0] <= 0):
+            raise InputError(message)
+        if not self.adapted:
+            tf.debugging.Assert(self.ratios[0] > 0, [message])
+
     def adapt(self, features: Any, people: Any, cameras: Any = None) -> None:
-        """Fit on features [n, d] and n labels. With no `cameras`, or one, any two samples form a pair."""
+        """Fit the metric.
+
+        Args:
+            features: [n, d].
+            people: n labels.
+            cameras: n labels. With none, or one camera, any two samples of a person form a pair.
+        """
         features = np.asarray(features, np.float32)
         cameras = np.zeros(len(people)) if cameras is None else cameras
         if features.ndim != 2 or not 0 < len(features) == len(people) == len(cameras):
@@ -80,10 +91,12 @@ class XQDA(keras.layers.Layer):
             array = weights[variable.name].astype(np.float32, copy=False)
             spare = [(0, full - used) for full, used in zip(variable.shape, array.shape, strict=True)]
             variable.assign(np.pad(array, spare) if array.shape != tuple(variable.shape) else array)
+        self.adapted = bool(weights["ratios"].any())
         return self
 
     def distributions(self) -> tuple[Any, Any]:
         """Return the TFP Gaussians of the difference of two outputs: for one person, and for strangers."""
+        self._require_adapted()
         ratios = ops.convert_to_tensor(self.ratios)
         used = ratios > 1  # unused columns get the same density twice, which cancels
         same, different = ops.where(used, 1 - 1 / ops.maximum(ratios, 1), 1), ops.where(used, ratios - 1, 1)

@@ -1,23 +1,27 @@
 """What a model file says about itself, and where model files are found. No TensorFlow is imported."""
 
+import json
+import zipfile
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from keras_reid.calibration.thresholds import Calibration
 from keras_reid.errors import InputError, suggestion
 from keras_reid.files import read_header
-from keras_reid.models.catalogue import CATALOGUE, network_taps
+from keras_reid.models.backbones.registry import BACKBONES, taps_of
 from keras_reid.settings.parse import check
 from keras_reid.settings.recipe import recipe
 from keras_reid.settings.schema import Descriptor, Network, Train
 
-MODEL_FILE = "model.safetensors"
+MODEL_FILE, KERAS_SUFFIX = "model.safetensors", ".keras"
 PRESETS = Path(__file__).with_name("presets")
 
 
 class Card(BaseModel):
+    """A model's settings, calibration and history."""
+
     recipe: str
     network: Network
     descriptor: Descriptor
@@ -32,7 +36,9 @@ class Card(BaseModel):
     seen_images: list[str] = []  # short hashes of each training tracklet's first frame
     licence: str = ""
     stages: list[dict[str, Any]] = []  # each stage's losses and validation scores
-    figures: dict[str, float] = {}  # a preset's rank-1
+    rank1: dict[str, float] = Field(
+        default={}, validation_alias=AliasChoices("rank1", "figures")
+    )  # a preset's, by dataset
 
     def after(self, source: "Card") -> "Card":
         """Return this card with what it inherits from the model that it was fine-tuned from."""
@@ -47,7 +53,7 @@ def trained_presets() -> dict[str, Path]:
 
 
 def preset_names() -> list[str]:
-    return [*trained_presets(), *CATALOGUE]
+    return [*trained_presets(), *BACKBONES]
 
 
 def model_file(model: str | Path) -> Path | None:
@@ -62,23 +68,33 @@ def model_file(model: str | Path) -> Path | None:
     raise InputError(f"'{model}' is neither a run folder nor a preset. {suggestion(str(model), preset_names())}")
 
 
+def _card_in_keras_file(path: Path) -> Card:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return Card(**json.loads(archive.read("config.json"))["config"]["card"])
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise InputError(f"{path} is not a saved ReIDModel. Save that itself, not a model around it.") from error
+
+
 def read_card(model: str | Path) -> Card:
     if path := model_file(model):
+        if path.suffix == KERAS_SUFFIX:
+            return _card_in_keras_file(path)
         header = read_header(path)
         if "card" not in header:
             raise InputError(f"{path} is a checkpoint, not a model. Give its run folder.")
         return Card(**header["card"])
-    facts = CATALOGUE[str(model)]
+    architecture = BACKBONES[str(model)]
     settings = check(
-        Train, recipe(facts.recipe), {"network.backbone": model, "descriptor": {"lomo": False, "heads": False}}
+        Train, recipe(architecture.recipe), {"network.backbone": model, "descriptor": {"lomo": False, "heads": False}}
     )
-    taps = network_taps(settings.network, settings.descriptor)
+    taps = taps_of(settings.network, settings.descriptor)
     return Card(
-        recipe=facts.recipe,
+        recipe=architecture.recipe,
         network=settings.network,
         descriptor=settings.descriptor,
         metric=dict.fromkeys(taps, "Euclidean"),
         gains=dict.fromkeys(taps, len(taps) ** -0.5),
-        licence=f"ImageNet weights {facts.repository}: {facts.licence}.",
-        figures=facts.figures,
+        licence=f"ImageNet weights {architecture.repository}: {architecture.licence}.",
+        rank1=architecture.rank1,
     )

@@ -1,135 +1,186 @@
-"""The finished model that users hold."""
+"""The model that users hold, and the one graph from pixels to embedding."""
 
-import hashlib
 import os
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+import keras
 import numpy as np
 import tensorflow as tf
-from PIL import Image
 
 from keras_reid.calibration.thresholds import Calibration
-from keras_reid.data.images import Frame
-from keras_reid.data.records import Tracklet
 from keras_reid.errors import InputError
-from keras_reid.files import Arrays, digest, read_tensors, write_tensors
-from keras_reid.layers.embedding import Embedder
+from keras_reid.files import read_tensors, write_tensors
+from keras_reid.layers.frames import choose_frames, resize
 from keras_reid.layers.kernel import kernel_distance
-from keras_reid.models.card import Card, model_file, read_card
-from keras_reid.models.catalogue import HEAD_TAP
-from keras_reid.models.describer import build_describer
-from keras_reid.models.stream import Streamer
-from keras_reid.models.weights import base_weights, is_base, is_unit
+from keras_reid.layers.pooling import pool
+from keras_reid.layers.projection import Projection
+from keras_reid.models.backbones.registry import taps_of
+from keras_reid.models.card import KERAS_SUFFIX, Card, model_file, read_card
+from keras_reid.models.features import FeatureExtractor
+from keras_reid.models.stored import COHORT, METRIC, NETWORK, StoredModel, prefixed
+from keras_reid.models.stream import Streamer, Tracklets, compiled, frames_of
+from keras_reid.models.weights import arrays_of, named_weights, network_weights
 from keras_reid.ranking.distances import distances
-from keras_reid.runtime import dtype_policy
 
-NETWORK, METRIC, COHORT = "network/", "metric/", "cohort"
-TrackletLike = Tracklet | Frame | Sequence[Frame]
+SPARE_WEIGHTS = "spare.safetensors"
 
 
 class Scores(NamedTuple):
+    """Each query against each gallery tracklet: squared distances [q, g], and match probabilities at even odds."""
+
     distance: np.ndarray
     probability: np.ndarray
 
 
-def frames_of(tracklets: Sequence[TrackletLike] | Frame) -> list[Sequence[Frame]]:
-    """Return a list of frames for each tracklet. A lone image is a tracklet of one frame."""
+@keras.saving.register_keras_serializable("keras_reid")
+class ReIDModel(keras.Model):
+    """Maps images or tracklets to embeddings [n, d], whose squared Euclidean distance is the model's distance.
 
-    def is_frame(value: Any) -> bool:
-        return isinstance(value, str | bytes | os.PathLike | Image.Image) or getattr(value, "ndim", 4) < 4
+    Get one from `from_preset`, `keras_reid.load` or `keras_reid.train`. It is called on RGB in 0..255, of any
+    size: images [n, h, w, 3], or a dict of `pixels` [n, t, h, w, 3] with optional `lengths` [n] and `cameras` [n].
 
-    listed: list[Sequence[Frame]] = []
-    item: Any
-    for position, item in enumerate([tracklets] if is_frame(tracklets) else tracklets):  # type: ignore[arg-type]
-        listed.append(item.frames if isinstance(item, Tracklet) else [item] if is_frame(item) else list(item))
-        if not listed[-1]:
-            raise InputError(f"Tracklet {position} has no frames.")
-    return listed
+    Args:
+        stored: the card and the weights.
+        precision: the backbone's arithmetic: `float32`, `bfloat16`, or `auto` for bfloat16 where it is native.
 
+    Attributes:
+        backbone: a `keras.Model` from pixels of the model's size to feature maps. None for LOMO alone.
+        origin: the run folder or preset that it was loaded from.
 
-def prefixed(arrays: Arrays, prefix: str) -> Arrays:
-    return {prefix + name: array for name, array in arrays.items()}
+    Example:
+        model = keras_reid.ReIDModel.from_preset("resnet18-cuhk01")
+        model(np.zeros((2, 128, 64, 3)))
+        model.embed(["a.jpg", ["b1.jpg", "b2.jpg"]])
+    """
 
-
-class Model:
-    """Turns tracklets into embeddings whose squared Euclidean distance is the model's distance."""
-
-    def __init__(self, card: Card, arrays: Arrays, precision: str = "auto", name: str = "") -> None:
+    def __init__(self, stored: StoredModel, precision: str = "auto", **kwargs: Any) -> None:
         if precision not in ("auto", "float32", "bfloat16"):
             raise InputError(f"precision must be auto, float32 or bfloat16, not {precision!r}.")
-        self.card, self.arrays, self.precision = card, arrays, precision
-        self.name = name  # the run folder or preset that it was loaded from
+        super().__init__(**kwargs | {"dtype": "float32"})
+        card, network = stored.card, network_weights(stored)
+        self.precision, self.origin, self.supports_jit = precision, "", False
+        self.extractor = FeatureExtractor(card.network, taps_of(card.network, card.descriptor), network, precision)
+        self.projection = Projection(stored.under(METRIC), card.gains, card.descriptor.sub_models, card.normalise)
+        self.cohort = None
+        if COHORT in stored.arrays:
+            self.cohort = self.add_weight(stored.arrays[COHORT].shape, "zeros", trainable=False, name=COHORT)
+            self.cohort.assign(stored.arrays[COHORT])
+        self.widths = tuple(self.projection.widths(self.extractor.shapes))  # each sub-model's part of the embedding
+        self.streamer = Streamer(self.extractor, card.descriptor)
+        specs = {tap: tf.TensorSpec((None, *shape)) for tap, shape in self.extractor.shapes.items()}
+        self.project = compiled(lambda pooled: self.projection(pooled), specs)
+        self._stored, self._whole = stored, replace(stored, arrays=stored.arrays | prefixed(network, NETWORK))
+        self._sample = compiled(lambda: tf.concat([tf.reshape(w, [-1])[:8] for w in [0.0, *self.weights]], 0))
+        self._fingerprint = b"", ""
+        self.built, self.trainable = True, kwargs.get("trainable", True)
 
-    def at(self, precision: str) -> "Model":
-        return self if precision == self.precision else Model(self.card, self.arrays, precision, self.name)
+    @classmethod
+    def from_preset(cls, preset: "ModelLike", precision: str = "auto") -> Self:
+        """Load a model.
 
-    def _under(self, prefix: str) -> Arrays:
-        return {name.removeprefix(prefix): x for name, x in self.arrays.items() if name.startswith(prefix)}
+        Args:
+            preset: a name that `keras_reid.zoo()` lists, a run folder, a saved preset's folder or a `.keras` file.
+            precision: `float32`, `bfloat16`, or `auto` for bfloat16 on processors that have it.
+        """
+        model = cls(stored_model(preset), precision)
+        model.origin = name_of(preset)
+        return model
 
-    @cached_property
-    def network_weights(self) -> Arrays:
-        return ({} if self.card.holds_base else base_weights(self.card.network)) | self._under(NETWORK)
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(inputs, Mapping):  # Keras would take a list of lengths or cameras for as many inputs.
+            inputs = {key: tf.constant(x) if isinstance(x, list | tuple) else x for key, x in inputs.items()}
+        return super().__call__(inputs, *args, **kwargs)
 
-    @cached_property
-    def streamer(self) -> Streamer:
-        card, dtype = self.card, dtype_policy(self.precision)
-        return Streamer(build_describer(card.network, card.descriptor, self.network_weights, dtype), card.descriptor)
+    def call(self, inputs: Any, training: bool = False, batch_size: int = 0) -> Any:
+        given = {key: x for key, x in inputs.items() if x is not None} if isinstance(inputs, Mapping) else {}
+        pixels = given["pixels"] if given else inputs
+        if unknown := given.keys() - {"pixels", "lengths", "cameras"}:
+            raise InputError(f"The inputs are pixels, lengths and cameras, not {min(unknown)}.")
+        if len(pixels.shape) not in (4, 5) or pixels.shape[-1] != 3:
+            raise InputError(f"Pixels must be RGB [n, h, w, 3] or [n, t, h, w, 3], not {tuple(pixels.shape)}.")
+        count = tf.shape(pixels)[0]
+        if len(pixels.shape) == 4:
+            return self.embed_frames(pixels, tf.range(count), training, batch_size)
+        slots = tf.shape(pixels)[1]
+        lengths = tf.cast(given["lengths"], tf.int32) if "lengths" in given else tf.fill([count], slots)
+        fits = (tf.size(lengths) == count) & tf.reduce_all((lengths > 0) & (lengths <= slots))
+        tf.debugging.Assert(fits, ["lengths needs one value for each tracklet, from 1 to its number of frames."])
+        tracklet_ids, positions = choose_frames(lengths, self.card.descriptor.frames)
+        frames = tf.gather_nd(pixels, tf.stack([tracklet_ids, positions], axis=1))
+        return self.embed_frames(frames, tracklet_ids, training, batch_size)
 
-    @cached_property
-    def embedder(self) -> Embedder:
-        return Embedder(self._under(METRIC), self.card.gains, self.card.descriptor.sub_models, self.card.normalise)
+    def embed_frames(self, frames: Any, tracklet_ids: Any, training: bool = False, batch_size: int = 0) -> Any:
+        """Embed tracklets in a graph, from their chosen frames [m, h, w, 3] and the rising ids [m] of their tracklets.
 
-    @cached_property
-    def project(self) -> Any:
-        """A function from each tap's pooled descriptors to embeddings."""
-        specs = {tap: tf.TensorSpec(x.shape) for tap, x in self.streamer.describer.output.items()}
-        embedder = self.embedder
-        return tf.function(lambda pooled: embedder(pooled), input_signature=[specs], autograph=False)
+        With a `batch_size`, a large request does not need a large network's activations all at once.
+        """
+        frames = resize(frames, self.extractor.size)
+        if batch_size:
+            features = self.extractor.in_batches(frames, batch_size)
+        else:
+            features = self.extractor(tf.cast(frames, tf.float32), training=training)
+        return self.projection(pool(features, tracklet_ids, self.card.descriptor.pooling))
 
-    @cached_property
-    def widths(self) -> list[int]:
-        """The size of each sub-model's part of the embedding."""
-        pooled = {tap: np.zeros((1, *x.shape[1:]), np.float32) for tap, x in self.streamer.describer.output.items()}
-        return self.embedder.widths(pooled)
+    def compute_output_spec(self, inputs: Any, *_: Any, **__: Any) -> Any:
+        pixels = inputs["pixels"] if isinstance(inputs, Mapping) else inputs
+        return keras.KerasTensor((pixels.shape[0], sum(self.widths)))
 
-    @cached_property
-    def fingerprint(self) -> str:
-        """A hash of everything that decides the embeddings."""
-        arrays = {name: hashlib.sha256(np.ascontiguousarray(x).data).hexdigest() for name, x in self.arrays.items()}
-        return digest(self.card.model_dump(include={"network", "descriptor", "gains", "normalise"}), arrays)[:16]
+    @property
+    def backbone(self) -> keras.Model | None:
+        return self.extractor.backbone
+
+    @property
+    def card(self) -> Card:
+        """The model's settings, calibration and history."""
+        return self._stored.card
 
     @property
     def calibration(self) -> Calibration:
         return self.card.calibrations["distance"]
 
-    @property
-    def holds_features(self) -> bool:
-        """Whether the model stores training people's features, as kernel landmarks or a cohort."""
-        return any(name == COHORT or name.endswith("/landmarks") for name in self.arrays)
+    def set_stage(self, stage: int) -> None:
+        """Freeze all that a stage of residual transfer learning does not train. Call `compile` afterwards.
 
-    def stream(self, tracklets: Sequence[TrackletLike] | Frame) -> Iterator[np.ndarray]:
-        """Yield the embeddings of consecutive runs of tracklets."""
-        return (self.project(pooled).numpy() for pooled in self.streamer.stream(frames_of(tracklets), "Embedding"))
+        Args:
+            stage: 1 trains the heads, 2 the residual units, 3 both, and 4 the pretrained weights too.
+        """
+        self.extractor.set_stage(stage)
 
-    def embed(self, tracklets: Sequence[TrackletLike] | Frame) -> np.ndarray:
-        """Return float32 [n, d]. A tracklet is a list of paths, Pillow images or RGB uint8 arrays, or just one."""
-        return np.concatenate(list(self.stream(tracklets)) or [np.zeros((0, sum(self.widths)), np.float32)])
+    def embed(self, tracklets: Tracklets) -> np.ndarray:
+        """Return float32 embeddings [n, d], streaming any number of tracklets in bounded memory.
 
-    def score(
-        self, queries: Sequence[TrackletLike] | Frame, gallery: Sequence[TrackletLike] | Frame, kernel: bool = False
-    ) -> Scores:
-        """Return distances and match probabilities, each [q, g]. `kernel` scores against the stored cohort."""
-        if kernel and COHORT not in self.arrays:
+        Args:
+            tracklets: each is a list of frames, or one frame. A frame is a path, encoded bytes, a Pillow
+                image or an RGB uint8 array, of any size.
+        """
+        runs = [self.project(pooled).numpy() for pooled in self.streamer.stream(frames_of(tracklets), "Embedding")]
+        return np.concatenate(runs) if runs else np.zeros((0, sum(self.widths)), np.float32)
+
+    def score(self, queries: Tracklets, gallery: Tracklets, kernel: bool = False) -> Scores:
+        """Compare every query with every gallery tracklet.
+
+        Args:
+            queries: tracklets, as `embed` takes them.
+            gallery: the same.
+            kernel: score by the exponential kernel, against the cohort that the model stores.
+        """
+        if kernel and self.cohort is None:
             raise InputError("This model has no cohort for the exponential kernel. Train with metric.cohort=200.")
         a, b = self.embed(queries), self.embed(gallery)
-        matrix = np.asarray(kernel_distance(a, b, self.arrays[COHORT], self.widths)) if kernel else distances(a, b)
-        return Scores(matrix, self.card.calibrations["kernel" if kernel else "distance"].probability(matrix))
+        matrix = np.asarray(kernel_distance(a, b, self.cohort, self.widths)) if kernel else distances(a, b)
+        return Scores(
+            matrix, np.asarray(self.card.calibrations["kernel" if kernel else "distance"].probability(matrix))
+        )
 
     def threshold(self, false_accepts: float = 0.01) -> float:
-        """Return the distance below which this share of different people's pairs falls."""
+        """Return the distance below which a pair is taken for one person.
+
+        Args:
+            false_accepts: the share of different people's pairs that may fall below it.
+        """
         if not 0 < false_accepts <= 0.5:
             raise InputError(f"false_accepts must be above 0 and at most 0.5, not {false_accepts}.")
         if not self.calibration.supports(false_accepts):
@@ -139,36 +190,82 @@ class Model:
             )
         return self.calibration.threshold(false_accepts)
 
-    def compact(self) -> "Model":
-        """Return the model as a preset: in float16, without heads, and without a base that can be downloaded."""
-        if self.holds_features:
-            raise InputError("A preset may hold no one's features. Train with metric.method=xqda and no cohort.")
-        card = self.card
-        base = card.holds_base and (card.base_changed or bool(card.network.weights))
+    def _named_weights(self) -> dict[str, Any]:
+        named = prefixed(self.extractor.named_weights(), NETWORK)
+        named |= prefixed(named_weights(self.projection.maps.values()), METRIC)
+        return named if self.cohort is None else named | {COHORT: self.cohort}
 
-        def needed(name: str) -> bool:
-            return is_unit(name) or (base if is_base(name) else HEAD_TAP in card.gains)
+    def to_stored(self) -> StoredModel:
+        """Return the model as runs and galleries store it, with any training that it has had since it was loaded."""
+        loaded = self._whole.arrays
+        changed = {n: x for n, x in arrays_of(self._named_weights()).items() if not np.array_equal(x, loaded[n])}
+        if not changed:
+            return self._stored
+        base_changed = self.card.base_changed or any(
+            NETWORK + n in changed for n in self.extractor.named_weights("base")
+        )
+        card = self.card.model_copy(update={"holds_base": True, "base_changed": base_changed})
+        return StoredModel(card, loaded | changed)
 
-        network = {name: x for name, x in self._under(NETWORK).items() if needed(name)}
-        arrays = prefixed(network, NETWORK) | prefixed(self._under(METRIC), METRIC)
-        small = {name: x.astype(np.float16) if x.ndim > 1 else x for name, x in arrays.items()}
-        return Model(card.model_copy(update={"holds_base": base}), small, self.precision)
+    @property
+    def fingerprint(self) -> str:
+        """A hash of everything that decides the embeddings."""
+        # A gallery asks at every search, so the hash is kept until a sample of each weight shows a training step.
+        if (sample := self._sample().numpy().tobytes()) != self._fingerprint[0]:
+            self._fingerprint = sample, self.to_stored().fingerprint
+        return self._fingerprint[1]
 
-    def save(self, path: Path) -> None:
-        write_tensors(path, self.arrays, {"card": self.card.model_dump(mode="json")})
+    def get_config(self) -> dict[str, Any]:
+        card = self.card.model_dump(mode="json") | {"holds_base": True}
+        shapes = {name: list(variable.shape) for name, variable in self._named_weights().items()}
+        return {
+            "name": self.name,
+            "trainable": self.trainable,
+            "precision": self.precision,
+            "card": card,
+            "shapes": shapes,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        """Return a model of the same shape, whose weights are still to be loaded."""
+        config = dict(config)
+        blank = {name: np.zeros(shape, np.float32) for name, shape in config.pop("shapes").items()}
+        return cls(StoredModel(Card(**config.pop("card")), blank), **config)
+
+    def save_assets(self, folder: str) -> None:
+        """Keep the stored weights that no layer holds, such as unused heads, for `train` to start from."""
+        held = self._named_weights()
+        write_tensors(Path(folder, SPARE_WEIGHTS), {n: x for n, x in self._whole.arrays.items() if n not in held}, {})
+
+    def load_assets(self, folder: str) -> None:
+        self._whole.arrays.update(read_tensors(Path(folder, SPARE_WEIGHTS)))
 
 
-def name_of(model: str | os.PathLike[str] | Model) -> str:
-    return model.name if isinstance(model, Model) else os.fspath(model)
+ModelLike = str | os.PathLike[str] | ReIDModel
 
 
-def load(model: str | os.PathLike[str] | Model, precision: str = "auto") -> Model:
-    """Load a run folder, a saved preset's folder, or a preset by name.
+def stored_model(model: ModelLike) -> StoredModel:
+    """Return the stored form of a model, or of what a name or path holds."""
+    if isinstance(model, ReIDModel):
+        return model.to_stored()
+    if (path := model_file(os.fspath(model))) and path.suffix == KERAS_SUFFIX:
+        read_card(path)  # refuses any other Keras model
+        return keras.saving.load_model(path, compile=False).to_stored()
+    return StoredModel.read(os.fspath(model))
 
-    `precision` is `float32`, `bfloat16`, or `auto` for bfloat16 on processors that have it.
+
+def name_of(model: ModelLike) -> str:
+    return model.origin if isinstance(model, ReIDModel) else os.fspath(model)
+
+
+def load(model: ModelLike, precision: str = "auto") -> ReIDModel:
+    """Load a model.
+
+    Args:
+        model: a name that `zoo` lists, a run folder, a saved preset's folder, a `.keras` file or a model.
+        precision: `float32`, `bfloat16`, or `auto` for bfloat16 on processors that have it.
     """
-    if isinstance(model, Model):
-        return model.at(precision)
-    name = os.fspath(model)
-    path = model_file(name)
-    return Model(read_card(name), read_tensors(path) if path else {}, precision, name)
+    if isinstance(model, ReIDModel) and model.precision == precision:
+        return model
+    return ReIDModel.from_preset(model, precision)

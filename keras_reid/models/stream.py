@@ -1,23 +1,55 @@
-"""Describing any number of tracklets in bounded memory."""
+"""Running a model over any number of tracklets in bounded memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 from keras_reid.console import track
-from keras_reid.data.images import Frame
-from keras_reid.data.records import evenly
+from keras_reid.data.images import Frame, read_image
+from keras_reid.data.records import Tracklet, evenly
+from keras_reid.errors import InputError
 from keras_reid.files import Arrays
-from keras_reid.layers.frames import load_frames, pool
+from keras_reid.layers.frames import load_frames
+from keras_reid.layers.pooling import pool
+from keras_reid.models.features import FeatureExtractor
+from keras_reid.runtime import require_unforked
 from keras_reid.settings.schema import Descriptor
 
 BATCH = 32
-Tracklets = Sequence[Sequence[Frame]]
+TrackletLike = Tracklet | Frame | Sequence[Frame]
+Tracklets = Iterable[TrackletLike] | Frame
+ENCODED = str | bytes | os.PathLike | Image.Image
+
+
+def frames_of(tracklets: Tracklets) -> list[Sequence[Frame]]:
+    """Return a list of frames for each tracklet. A lone image is a tracklet of one frame."""
+
+    def listed(value: Any) -> Sequence[Any]:
+        is_many = isinstance(value, Iterable) and not isinstance(value, ENCODED) and getattr(value, "ndim", 4) >= 4
+        return list(value) if is_many else [value]
+
+    found = [item.frames if isinstance(item, Tracklet) else listed(item) for item in listed(tracklets)]
+    for position, frames in enumerate(found):
+        if not frames:
+            raise InputError(f"Tracklet {position} has no frames.")
+        try:
+            for frame in frames:
+                if not isinstance(frame, ENCODED):
+                    read_image(frame)  # An array is checked at no cost, and before any long work.
+        except InputError as error:
+            raise InputError(f"Tracklet {position}: {error}") from error
+    return found
+
+
+def compiled(function: Callable[..., Any], *specs: Any) -> Callable[..., Any]:
+    """Return a function traced once for all batch sizes, which Keras does not take for a part of a model."""
+    return tf.function(function, input_signature=specs, autograph=False).__call__
 
 
 def prefetched(work: Callable[[Any], Any], items: Iterator[Any]) -> Iterator[Any]:
@@ -29,46 +61,52 @@ def prefetched(work: Callable[[Any], Any], items: Iterator[Any]) -> Iterator[Any
             yield pending.pop(0).result()
 
 
-def joined(batches: Sequence[Arrays]) -> Arrays:
-    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-
-
 class Streamer:
-    """Feeds a describer with batches of frames, and pools each tracklet as its frames go by."""
+    """Feeds an extractor with full batches of frames, and pools each tracklet as its frames go by."""
 
-    def __init__(self, describer: keras.Model, descriptor: Descriptor) -> None:
-        self.describer, self.descriptor = describer, descriptor
-        self.size = tuple(describer.input_shape[1:3])
-        signature = [tf.TensorSpec((None, *self.size, 3), tf.uint8), tf.TensorSpec([None], tf.int32)]
-        self._pooled = tf.function(self.pooled, input_signature=signature, autograph=False)
+    def __init__(self, extractor: FeatureExtractor, descriptor: Descriptor) -> None:
+        self.extractor, self.descriptor = extractor, descriptor
+        self._pooled = compiled(
+            lambda frames, ids: pool(extractor(tf.cast(frames, tf.float32)), ids, descriptor.pooling),
+            tf.TensorSpec((None, *extractor.size, 3), tf.uint8),
+            tf.TensorSpec([None], tf.int32),
+        )
 
-    def pooled(self, frames: Any, owners: Any) -> dict[str, Any]:
-        """Return the descriptors of tracklets, from uint8 frames and their rising tracklet numbers."""
-        return pool(self.describer(tf.cast(frames, tf.float32), training=False), owners, self.descriptor.pooling)
-
-    def stream(self, tracklets: Tracklets, label: str = "Describing") -> Iterator[Arrays]:
-        """Yield the pooled descriptors of consecutive runs of tracklets."""
-        limit = self.descriptor.frames
-        counts = np.array([min(len(frames), limit or len(frames)) for frames in tracklets], int)
-        owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-        frames = (frame for own in tracklets for frame in evenly(own, limit))
-        batches = prefetched(lambda batch: load_frames(batch, self.size), iter(lambda: list(islice(frames, BATCH)), []))
-        starts = range(0, len(owners), BATCH)
-        unfinished: Arrays = {}
-        for start, pixels in zip(
-            starts, track(batches, label, len(starts)) if len(starts) > 2 else batches, strict=True
-        ):
-            own = owners[start : start + BATCH]
-            pooled = {tap: np.array(x) for tap, x in self._pooled(pixels, own - own[0]).items()}
-            earlier, here = start - int(owners.searchsorted(own[0])), np.count_nonzero(own == own[0])
-            for tap, so_far in unfinished.items():
-                mean = (earlier * so_far + here * pooled[tap][0]) / (earlier + here)
-                pooled[tap][0] = mean if self.descriptor.pooling == "mean" else np.maximum(so_far, pooled[tap][0])
-            goes_on = own[-1] in owners[start + BATCH : start + BATCH + 1]
-            unfinished = {tap: x[-1] for tap, x in pooled.items()} if goes_on else {}
-            if finished := own[-1] - own[0] + 1 - goes_on:
+    def stream(self, tracklets: Sequence[Sequence[Frame]], label: str) -> Iterator[Arrays]:
+        """Yield the pooled features of consecutive runs of tracklets."""
+        require_unforked()
+        used = [evenly(frames, self.descriptor.frames) for frames in tracklets]
+        ends = np.cumsum([len(frames) for frames in used], dtype=int)
+        carried: Arrays = {}  # the tracklet that the last batch ended within, pooled so far
+        frames_carried = 0
+        for number, pixels in enumerate(self._batches([frame for frames in used for frame in frames], label)):
+            positions = BATCH * number + np.arange(len(pixels))
+            ids = ends.searchsorted(positions, side="right")
+            ids_here = (ids - ids[0]).astype(np.int32)
+            pooled = {tap: np.array(x) for tap, x in self._pooled(pixels, ids_here).items()}
+            counts = np.bincount(ids_here)
+            if frames_carried:
+                pieces = {tap: np.stack([carried[tap], x[0]]) for tap, x in pooled.items()}
+                whole = pool(pieces, np.zeros(2, np.int32), self.descriptor.pooling, [frames_carried, counts[0]])
+                for tap, x in whole.items():
+                    pooled[tap][0] = x[0]
+                counts[0] += frames_carried
+            goes_on = positions[-1] + 1 < ends[ids[-1]]
+            carried, frames_carried = {tap: x[-1] for tap, x in pooled.items()}, counts[-1] if goes_on else 0
+            if finished := len(counts) - goes_on:
                 yield {tap: x[:finished] for tap, x in pooled.items()}
 
-    def describe(self, tracklets: Tracklets, label: str = "Describing") -> Arrays:
-        empty = {tap: np.zeros((0, *x.shape[1:]), np.float32) for tap, x in self.describer.output.items()}
-        return joined([empty, *self.stream(tracklets, label)])
+    def _batches(self, frames: Sequence[Frame], label: str) -> Iterator[np.ndarray]:
+        starts = range(0, len(frames), BATCH)
+        batches = prefetched(
+            lambda start: load_frames(frames[start : start + BATCH], self.extractor.size), iter(starts)
+        )
+        return track(batches, label, len(starts)) if len(starts) > 2 else batches
+
+    def pooled(self, tracklets: Sequence[Sequence[Frame]]) -> Arrays:
+        """Return each tap's pooled features [n, stripes, values]."""
+        runs = list(self.stream(tracklets, "Describing"))
+        return {
+            tap: np.concatenate([np.zeros((0, *shape), np.float32), *(run[tap] for run in runs)])
+            for tap, shape in self.extractor.shapes.items()
+        }

@@ -1,59 +1,49 @@
-"""Weights as named arrays: fetching ImageNet's, and moving them in and out of layers."""
+"""Weights as named arrays: fetching the pretrained ones, and moving them in and out of layers."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-import keras
 import numpy as np
+import safetensors
 
 from keras_reid.console import log
 from keras_reid.errors import InputError
 from keras_reid.files import Arrays, file_digest, open_tensors
-from keras_reid.layers.heads import HEADS
-from keras_reid.models.builder import UNIT_PREFIX, Builder, Convolution
-from keras_reid.models.catalogue import CATALOGUE
-from keras_reid.models.network import trace_backbone
+from keras_reid.models.backbone import Backbone
+from keras_reid.models.backbones.registry import BACKBONES, NO_BACKBONE
+from keras_reid.models.stored import NETWORK, StoredModel
 from keras_reid.settings.schema import Network
 
 FILE = "model.safetensors"
-NORM_EPSILON = 1e-5
 
 
-def is_unit(name: str) -> bool:
-    return name.startswith(UNIT_PREFIX)
+def named_weights(layers: Iterable[Any]) -> dict[str, Any]:
+    """Return the layers' variables as `layer/weight`, whichever models the layers are nested in."""
+    return {
+        f"{layer.name}/{f'/{variable.path}'.rpartition(f'/{layer.name}/')[2]}": variable
+        for layer in layers
+        for variable in layer.weights
+    }
 
 
-def is_head(name: str) -> bool:
-    return name.startswith(f"{HEADS}/")
+def arrays_of(variables: Mapping[str, Any]) -> Arrays:
+    return {name: variable.numpy() for name, variable in variables.items()}
 
 
-def is_base(name: str) -> bool:
-    return not is_unit(name) and not is_head(name)
-
-
-def has_units(weights: Arrays) -> bool:
-    return any(map(is_unit, weights))
-
-
-def arrays_of(variables: Iterable[Any]) -> Arrays:
-    return {variable.path: variable.numpy() for variable in variables}
-
-
-def assign(variables: Iterable[Any], arrays: Arrays) -> None:
-    for variable in variables:
-        variable.assign(arrays[variable.path].astype(variable.dtype))
+def network_weights(stored: StoredModel) -> Arrays:
+    """Return all of a stored model's network, with the pretrained weights that a preset leaves out."""
+    return ({} if stored.card.holds_base else base_weights(stored.card.network)) | stored.under(NETWORK)
 
 
 def base_weights(network: Network) -> Arrays:
-    """Return the backbone's own weights, with batch normalisation folded into the convolutions."""
-    if network.backbone == "none":
+    """Return the backbone's pretrained weights, as its layers name and shape them."""
+    if network.backbone == NO_BACKBONE:
         return {}
-    builder = Builder(network)
-    model = keras.Model(trace_backbone(builder), builder.taps)
-    shapes = {variable.path: tuple(variable.shape) for variable in model.weights}
+    backbone = Backbone(network)
+    shapes = {name: tuple(variable.shape) for name, variable in named_weights(backbone.layers).items()}
     if network.weights == "random":
         random = np.random.default_rng(0)
         scales = {name: np.prod(shape[:-1]) ** -0.5 * (len(shape) > 1) for name, shape in shapes.items()}
@@ -62,44 +52,36 @@ def base_weights(network: Network) -> Arrays:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check network.weights.")
     with open_tensors(path) as file:
-        present = set(file.keys())
-        found = [conv for conv in builder.convolutions if f"{conv.key}.weight" in present]
-        weights = {name: array for conv in found for name, array in _folded(file, conv).items()}
+        try:
+            weights = {
+                f"{layer}/{name}": np.ascontiguousarray(array, np.float32)
+                for layer, convert in backbone.builder.converters.items()
+                for name, array in convert(file.get_tensor).items()
+            }
+        except safetensors.SafetensorError:
+            weights = {}
     if {name: array.shape for name, array in weights.items()} != shapes:
-        raise InputError(f"{path} does not hold {network.backbone} as timm names and shapes it. Check network.*.")
+        raise InputError(f"{path} does not hold {network.backbone} as its publisher names and shapes it.")
     return weights
 
 
-def _folded(file: Any, conv: Convolution) -> Arrays:
-    kernel = file.get_tensor(f"{conv.key}.weight").astype(np.float32)
-    if conv.norm_key:
-        gain, shift, mean, variance = (
-            file.get_tensor(f"{conv.norm_key}.{part}") for part in ("weight", "bias", "running_mean", "running_var")
-        )
-        scale = gain / np.sqrt(variance + NORM_EPSILON)
-        kernel, bias = kernel * scale[:, None, None, None], shift - mean * scale
-    else:
-        bias = file.get_tensor(f"{conv.key}.bias")
-    kernel = kernel.transpose((2, 3, 0, 1) if conv.depthwise else (2, 3, 1, 0))
-    return {f"{conv.layer}/kernel": np.ascontiguousarray(kernel), f"{conv.layer}/bias": bias.astype(np.float32)}
-
-
 def download(backbone: str) -> Path:
-    """Return the cached ImageNet weights, fetching and checking them the first time."""
-    facts = CATALOGUE[backbone]
-    cached = huggingface_hub.try_to_load_from_cache(facts.repository, FILE, revision=facts.revision)
+    """Return the cached pretrained weights, fetching and checking them the first time."""
+    architecture = BACKBONES[backbone]
+    repository, revision = architecture.repository, architecture.revision
+    cached = huggingface_hub.try_to_load_from_cache(repository, FILE, revision=revision)
     if isinstance(cached, str):
         return Path(cached)
-    log(f"Downloading {facts.repository} from huggingface.co")
+    log(f"Downloading {repository} from huggingface.co")
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        path = Path(huggingface_hub.hf_hub_download(facts.repository, FILE, revision=facts.revision, token=False))
+        path = Path(huggingface_hub.hf_hub_download(repository, FILE, revision=revision, token=False))
     except Exception as error:  # the client lets its HTTP library's own errors through
         raise InputError(
-            f"{facts.repository} is not cached and could not be downloaded ({type(error).__name__}). "
+            f"{repository} is not cached and could not be downloaded ({type(error).__name__}). "
             f"Go online once, or copy its {FILE} here and give network.weights=FILE."
         ) from error
-    if file_digest(path) != facts.sha256:
+    if file_digest(path) != architecture.sha256:
         path.resolve().unlink()
-        raise InputError(f"The download of {facts.repository} does not match its checksum. Try again.")
+        raise InputError(f"The download of {repository} does not match its checksum. Try again.")
     return path

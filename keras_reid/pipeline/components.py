@@ -59,12 +59,23 @@ def _watch_data(settings: Pipeline, side: Side) -> str:
 
 @component(uses=list(Source.model_fields), watch=_watch_data)
 def example_gen(out: kinds.Examples, settings: Pipeline, side: Side) -> None:
+    """Reads one `side` of the data, `train` or `test`. It runs again when a file's contents change.
+
+    Output: `Examples`.
+
+    Example:
+        test_examples: {component: ExampleGen, side: test}
+    """
     dataset = labelled_dataset(settings.source())
     out.save(dataset, _side(dataset, side), _contents(_side(dataset, side), paths=False), settings.data)
 
 
 @component()
 def example_validator(out: kinds.Checks, train: kinds.Examples, test: kinds.Examples) -> None:
+    """Decodes every image, and refuses data that would spoil training or the test.
+
+    Inputs: `train` and `test` (Examples). Output: `Checks`.
+    """
     dataset = replace(train.load(), tracklets=train.load().tracklets + test.load().tracklets)
     findings = require_sound(dataset)
     if not dataset.testable:
@@ -80,7 +91,11 @@ def _watch_start(settings: Pipeline) -> list[Any]:
 def trainer(
     out: kinds.Stage, settings: Pipeline, train: kinds.Examples, checks: kinds.Checks, stage: kinds.Stage | None = None
 ) -> None:
-    _work().train_stage(out, settings, train, checks, stage)
+    """Runs one stage, resuming from its last checkpoint.
+
+    Inputs: `train` (Examples), `checks` (Checks), and the `stage` before it, if any. Output: `Stage`.
+    """
+    _work().train_stage(out, _work().job_of(settings, train, checks, stage))
 
 
 @component(uses=TRAINING, watch=lambda settings: settings.metric.samples)
@@ -91,12 +106,22 @@ def embedder(
     checks: kinds.Checks,
     stage: kinds.Stage | None = None,
 ) -> None:
-    _work().describe(out, settings, train, checks, stage)
+    """Extracts the training and validation people's features with the trained network.
+
+    Inputs: `train` (Examples), `checks` (Checks) and the last `stage`. Output: `Features`.
+    """
+    _work().extract(out, _work().job_of(settings, train, checks, stage))
 
 
-@component(uses=["metric", "descriptor"])
-def metric_learner(out: kinds.FittedMetric, settings: Pipeline, features: kinds.Features) -> None:
-    _work().learn_metric(out, settings, features)
+@component(uses=["metric", *TRAINING])
+def metric_learner(
+    out: kinds.FittedMetric, settings: Pipeline, train: kinds.Examples, checks: kinds.Checks, features: kinds.Features
+) -> None:
+    """Chooses the metric on the validation people, and fits it on everyone.
+
+    Inputs: `train` (Examples), `checks` (Checks) and `features` (Features). Output: `FittedMetric`.
+    """
+    _work().learn_metric(out, _work().job_of(settings, train, checks, None), features)
 
 
 @component(uses=["metric", "recipe", *TRAINING])
@@ -109,7 +134,11 @@ def calibrator(
     metric: kinds.FittedMetric,
     stage: kinds.Stage | None = None,
 ) -> None:
-    _work().calibrate(out, settings, train, checks, stage, features, metric)
+    """Calibrates the metric on the validation people, and joins it to the network.
+
+    Inputs: `train`, `checks`, the last `stage`, `features` and `metric` (FittedMetric). Output: `TrainedModel`.
+    """
+    _work().calibrate(out, _work().job_of(settings, train, checks, stage), features, metric)
 
 
 def _rival(settings: Pipeline, model: kinds.TrainedModel) -> tuple[str, str]:
@@ -122,11 +151,19 @@ def _rival(settings: Pipeline, model: kinds.TrainedModel) -> tuple[str, str]:
 
 @component(uses=["tolerance", "min_rank1"], watch=_rival)
 def evaluator(out: kinds.Blessing, settings: Pipeline, model: kinds.TrainedModel, test: kinds.Examples) -> None:
+    """Tests a candidate, writes its report, and compares it with the version being served.
+
+    Inputs: `model` (TrainedModel) and `test` (Examples). Output: `Blessing`.
+    """
     _work().bless(out, settings, model, test, _rival(settings, model)[0])
 
 
 @component()
 def infra_validator(out: kinds.ValidatedExport, model: kinds.TrainedModel) -> None:
+    """Exports a SavedModel, and runs every signature in a fresh process.
+
+    Input: `model` (TrainedModel). Output: `ValidatedExport`.
+    """
     _work().export(out, model)
 
 
@@ -137,18 +174,23 @@ def _is_served(settings: Pipeline, export: kinds.ValidatedExport) -> bool:
 
 @component(uses=["serving"], watch=_is_served, changes_watched=True)
 def pusher(out: kinds.Pushed, settings: Pipeline, export: kinds.ValidatedExport, blessing: kinds.Blessing) -> None:
-    base, facts, verdict = Path(settings.serving), metadata_of(export.path), blessing.read("verdict")
+    """Copies a blessed export into `serving` as the next version, or raises `Rejected`.
+
+    Inputs: `export` (ValidatedExport) and `blessing` (Blessing). Output: `Pushed`.
+    """
+    base, metadata, verdict = Path(settings.serving), metadata_of(export.path), blessing.read("verdict")
     if not _is_served(settings, export):
         if not verdict["blessed"]:
             raise Rejected(f"Not pushed: {verdict['reason']} See {blessing.path / 'report.html'}")
-        if any(metadata_of(version)["model"] == facts["model"] for version in versions(base / WITHDRAWN)):
+        if any(metadata_of(version)["model"] == metadata["model"] for version in versions(base / WITHDRAWN)):
             raise Rejected("Not pushed: this very model was rolled back before.")
         with next_version(base) as (scratch, _):
             if str(served_version(base) or "") != verdict["rival"]:
                 raise Rejected("Not pushed: the served version changed after the comparison. Run the pipeline again.")
             shutil.copytree(export.path, scratch)
             write_json(
-                scratch / METADATA_FILE, facts | {"verdict": verdict, "made_by": [str(export.path), str(blessing.path)]}
+                scratch / METADATA_FILE,
+                metadata | {"verdict": verdict, "made_by": [str(export.path), str(blessing.path)]},
             )
     register(base)
     out.write("version", str(served_version(base)))

@@ -4,6 +4,7 @@ import graphlib
 import inspect
 import re
 import runpy
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,13 +43,13 @@ def _standard(last_stage: int) -> dict[str, dict[str, Any]]:
         "test_examples": {"component": "ExampleGen", "side": "test"},
         "checks": {"component": "ExampleValidator", "train": "train_examples", "test": "test_examples"},
     }
-    trained = {"train": "train_examples", "checks": "checks"}
+    trained = examples = {"train": "train_examples", "checks": "checks"}
     for stage in range(1, last_stage + 1):
         steps[f"stage{stage}"] = {"component": "Trainer", **trained}
         trained = trained | {"stage": f"stage{stage}"}
     return steps | {
         "features": {"component": "Embedder", **trained},
-        "metric": {"component": "MetricLearner", "features": "features"},
+        "metric": {"component": "MetricLearner", "features": "features", **examples},
         "model": {"component": "Calibrator", "features": "features", "metric": "metric", **trained},
         "blessing": {"component": "Evaluator", "model": "model", "test": "test_examples"},
         "export": {"component": "InfraValidator", "model": "model"},
@@ -106,7 +107,11 @@ def _step(name: str, spec: dict[str, Any]) -> Step:
 
 def _component(step: str, name: str) -> Component:
     file, _, function = name.rpartition(":")
-    found = runpy.run_path(file).get(function) if Path(file).is_file() else BUILT_IN.get(name)
+    found = BUILT_IN.get(name)
+    if Path(file).is_file():
+        if (folder := str(Path(file).resolve().parent)) not in sys.path:
+            sys.path.append(folder)  # so that it can import the modules beside it, as a script can
+        found = runpy.run_path(file).get(function)
     if not isinstance(found, Component) or "out" not in found.types:
         raise InputError(
             f"Step {step}: '{name}' is not a component. Name one of {', '.join(BUILT_IN)}, "

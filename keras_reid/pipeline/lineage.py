@@ -56,20 +56,26 @@ class Lineage:
             database.execute("REPLACE INTO executions VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
 
+def _located(step: Path, version: Path) -> Path:
+    """Return where a step's folder is now, if the project has moved since it served this version."""
+    moved = (place.joinpath(*step.parts[-n:]) for place in version.resolve().parents for n in range(2, len(step.parts)))
+    return next((folder for folder in moved if (folder.parents[1] / DATABASE).is_file() and folder.is_dir()), step)
+
+
 def lineage_of(settings: Served) -> dict[str, Any]:
     """Return what a served version says of itself and, if a pipeline pushed it, every step behind it."""
     version = chosen_version(settings)
-    facts = metadata_of(version)
+    metadata = metadata_of(version)
     story = {"version": str(version)} | {
-        key: facts.get(key) for key in ("model", "recipe", "trained_on", "metric", "verdict")
+        key: metadata.get(key) for key in ("model", "recipe", "trained_on", "metric", "verdict")
     }
     steps: dict[str, Any] = {}
-    pending = [Path(folder) for folder in facts.get("made_by", [])]
+    pending = [_located(Path(folder), version) for folder in metadata.get("made_by", [])]
     for folder in pending:
         done = Lineage(folder.parents[1]).latest("folder", folder.name)
         if done and done.step not in steps:
             steps[done.step] = {"finished": done.finished, "folder": str(folder), **done.causes}
             pending += [folder.with_name(name) for name in done.inputs]
     return story | (
-        {"steps": dict(reversed(steps.items()))} if steps else {key: facts[key] for key in ("network", "descriptor")}
+        {"steps": dict(reversed(steps.items()))} if steps else {key: metadata[key] for key in ("network", "descriptor")}
     )

@@ -13,6 +13,7 @@ from keras_reid import __version__
 from keras_reid.console import log
 from keras_reid.errors import InputError
 from keras_reid.files import digest, folder_digest, locked
+from keras_reid.pipeline.code import code_digest
 from keras_reid.pipeline.component import call
 from keras_reid.pipeline.definition import Step, resolve, steps_of
 from keras_reid.pipeline.lineage import STEPS, Execution, Lineage
@@ -86,7 +87,7 @@ class Runner:
         component = step.component
         causes = {
             "component": component.name,
-            "code": digest(inspect.getsource(component.function))[:16],
+            "code": code_digest(Path(inspect.getfile(component.function))),
             "version": __version__,
             "settings": self.settings.model_dump(include=set(component.uses)) | step.parameters,
             "inputs": {key: self.done[source].contents for key, source in step.inputs.items()},

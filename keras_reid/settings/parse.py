@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import BaseModel, ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from keras_reid.errors import InputError, raise_all, suggestion
 
@@ -14,25 +15,16 @@ Values = dict[str, Any]
 S = TypeVar("S", bound=BaseModel)
 
 
-class TextLoader(yaml.BaseLoader):
-    """Reads every value as text, so `007` and `no` survive until the key's type is known."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for key, _ in node.value:
-            if keys.count(key.value) > 1:
-                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
 def read_yaml(path: Path) -> Values:
+    """Read every value as text, so that `007` and `no` survive until the key's type is known."""
     try:
-        values = yaml.load(path.read_bytes(), TextLoader) or {}
+        values = YAML(typ="base").load(path.read_bytes()) or {}
     except (FileNotFoundError, IsADirectoryError) as error:
         raise InputError(f"There is no file {path}. Settings are a YAML file, then key=value words.") from error
-    except yaml.YAMLError as error:
-        reason = " ".join(str(error).replace('in "<byte string>",', "at").split())
-        raise InputError(f"{path} is not valid YAML in UTF-8: {reason}") from error
+    except MarkedYAMLError as error:
+        raise InputError(f"{path}, line {error.problem_mark.line + 1} is not valid YAML: {error.problem}.") from error
+    except YAMLError as error:
+        raise InputError(f"{path} is not text in UTF-8. Save it again.") from error
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold lines of the form 'key: value'.")
     return values

@@ -58,9 +58,7 @@ class Source(Group):
 
 
 class Network(Group):
-    backbone: Literal["vgg16", "resnet50", "resnet18", "mobilenetv3", "none"] = option(
-        "resnet50", "the ImageNet network"
-    )
+    backbone: str = option("resnet50", "a pretrained network that keras_reid zoo lists, or none")
     weights: str = option("", "a local safetensors file in timm's naming, or 'random'; else downloaded")
     height: int = option(192, "input height; 0 takes 128 or 160, whichever is nearer the data", ge=0, le=512)
     width: int = option(96, "input width; 0 takes 3/8 of the height", ge=0, le=512)

@@ -6,17 +6,17 @@ import tensorflow as tf
 
 from keras_reid.settings.schema import Training
 
-DICE = 15
+RANDOM_NUMBERS = 15
 GREY = 0.45
 
 
-def augment(images: Any, dice: Any, training: Training) -> Any:
-    """Return float32 images in 0..255, from uint8 [n, h, w, 3] and uniform numbers [n, DICE]."""
-    x = _moved(tf.cast(images, tf.float32) / 255, 2 * dice[:, :5] - 1, training)
+def augment(images: Any, uniform: Any, training: Training) -> Any:
+    """Return float32 images in 0..255, from uint8 [n, h, w, 3] and uniform numbers [n, RANDOM_NUMBERS]."""
+    x = _moved(tf.cast(images, tf.float32) / 255, 2 * uniform[:, :5] - 1, training)
     if training.colour:
-        x = _relit(x, training.colour * (2 * dice[:, 5:10] - 1))
+        x = _relit(x, training.colour * (2 * uniform[:, 5:10] - 1))
     if training.erase:
-        x = _erased(x, dice[:, 10:], training.erase)
+        x = _erased(x, uniform[:, 10:], training.erase)
     return 255 * x
 
 
@@ -44,12 +44,12 @@ def _relit(x: Any, logs: Any) -> Any:
     return tf.minimum(tf.exp(gamma * tf.math.log(x + 1e-4) + gain), 1.0)
 
 
-def _erased(x: Any, dice: Any, share: float) -> Any:
+def _erased(x: Any, uniform: Any, share: float) -> Any:
     def band(size: int, extent: Any, place: Any) -> Any:
         position = tf.linspace(0.0, 1.0, size) - (place * (1 - extent))[:, None]
         return (position >= 0) & (position <= extent[:, None])
 
-    chance, tall, wide, down, across = tf.unstack(dice, axis=1)
+    chance, tall, wide, down, across = tf.unstack(uniform, axis=1)
     rows = band(x.shape[1], 0.1 + 0.35 * tall, down) & (chance < share)[:, None]
     columns = band(x.shape[2], 0.2 + 0.5 * wide, across)
     kept = 1 - tf.cast(rows[:, :, None] & columns[:, None, :], tf.float32)[..., None]

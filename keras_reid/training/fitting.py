@@ -1,47 +1,51 @@
-"""Fitting the whole metric: choosing, calibrating and the final fit."""
+"""Choosing and fitting the metric of every tap."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
+from pydantic import BaseModel
 
 from keras_reid.data.records import group
 from keras_reid.errors import InputError
-from keras_reid.files import Arrays
-from keras_reid.layers.embedding import sub_models, tap_embedding, tap_of
+from keras_reid.files import Arrays, read_header, read_tensors, write_tensors
+from keras_reid.layers.projection import Projection, sub_models, tap_embedding, tap_of
 from keras_reid.metric.selection import Plan, best, candidates, choose_shares, grown
 from keras_reid.metric.solvers import Choice, Problem, Solution
-from keras_reid.ranking.cmc import Labels, separation
+from keras_reid.ranking.cmc import separation
 from keras_reid.ranking.distances import distances
-from keras_reid.settings.schema import Metric
+from keras_reid.settings.schema import Descriptor, Metric
+from keras_reid.training.samples import Samples
 
 STRANGER_DISTANCE = 2.0
 
 
-@dataclass(frozen=True)
-class Samples:
-    """Described training and validation people."""
+class LearnedMetric(BaseModel, arbitrary_types_allowed=True):
+    """Each tap's metric: what was chosen, and its weights."""
 
-    pooled: Arrays  # each tap's descriptors [n, stripes, values]
-    labels: Labels
-    owners: np.ndarray  # the tracklet that each sample is a part of, rising
-    held_out: np.ndarray  # whether each sample is of a validation person
-
-
-class Fitted(NamedTuple):
-    """What an `Embedder` needs."""
-
+    plan: Plan
     weights: Arrays
     gains: dict[str, float]
+    sub_models: str
+    normalise: bool
+
+    def projection(self) -> Projection:
+        return Projection(self.weights, self.gains, self.sub_models, self.normalise)
+
+    def save(self, path: Path) -> None:
+        write_tensors(path, self.weights, self.model_dump(exclude={"weights"}))
+
+    @classmethod
+    def read(cls, path: Path) -> "LearnedMetric":
+        return cls(weights=read_tensors(path), **read_header(path))
 
 
 class Fitter:
     """Fits metrics on any subset of the samples."""
 
-    def __init__(self, samples: Samples, parts: str, metric: Metric) -> None:
-        self.samples, self.metric = samples, metric
-        self.vectors = {name: np.asarray(x) for name, x in sub_models(samples.pooled, parts).items()}
+    def __init__(self, samples: Samples, descriptor: Descriptor, metric: Metric) -> None:
+        self.samples, self.descriptor, self.metric = samples, descriptor, metric
+        self.vectors = {name: np.asarray(x) for name, x in sub_models(samples.pooled, descriptor.sub_models).items()}
         self.taps = group(self.vectors, tap_of)
         self.rank = metric.size and max(metric.size // len(self.vectors), 1)
         self.people = self._count(~samples.held_out)
@@ -76,6 +80,10 @@ class Fitter:
             x = np.asarray(tap_embedding(own, self.metric.normalise))
             yield distances(x, x) * self._gain(x.var(axis=0).sum()) ** 2
 
+    def fit_metric(self) -> LearnedMetric:
+        """Choose the metric on the validation people, then fit it on everyone."""
+        return self.fit(self.choose(), np.ones_like(self.samples.held_out))
+
     def choose(self) -> Plan:
         choices = candidates(self.metric, self.people)
         if not self.samples.held_out.any():
@@ -87,7 +95,7 @@ class Fitter:
             chosen[tap], matrices[tap] = choices[winner], trials[winner]
         return Plan(chosen, choose_shares(matrices, labels))
 
-    def fit(self, plan: Plan, rows: np.ndarray) -> Fitted:
+    def fit(self, plan: Plan, rows: np.ndarray) -> LearnedMetric:
         """Fit a plan on some rows, scaled so that strangers lie about `STRANGER_DISTANCE` apart."""
         weights: Arrays = {}
         gains = {}
@@ -101,7 +109,8 @@ class Fitter:
                 weights |= {f"{name}/{key}": x.astype(np.float32) for key, x in solution.weights().items()}
                 variance += (solution.basis.coordinates @ solution.matrix).var(axis=0).sum()
             gains[tap] = plan.shares[tap] ** 0.5 * self._gain(variance)
-        return Fitted(weights, gains)
+        kind, normalise = self.descriptor.sub_models, self.metric.normalise
+        return LearnedMetric(plan=plan, weights=weights, gains=gains, sub_models=kind, normalise=normalise)
 
     def _gain(self, variance: float) -> float:
         return 1.0 if self.metric.normalise else float(np.sqrt(STRANGER_DISTANCE / max(2 * variance, 1e-12)))

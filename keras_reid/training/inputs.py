@@ -10,7 +10,7 @@ import tensorflow as tf
 from keras_reid.data.sampling import Sampler
 from keras_reid.layers.frames import Size, load_frames
 from keras_reid.settings.schema import Training
-from keras_reid.training.augment import DICE, augment
+from keras_reid.training.augment import RANDOM_NUMBERS, augment
 
 Fetch = Callable[[Sequence[int]], np.ndarray]  # positions in the sampler's frames -> a batch
 
@@ -31,16 +31,21 @@ def batches(strategy: Any, sampler: Sampler, fetch: Fetch, steps: range, trainin
 
     def shard(step: int, replica: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         positions, people = sampler.batch(int(step))
-        dice = np.random.default_rng([*sampler.seed, 2, int(step)]).random((len(people), DICE), np.float32)
+        uniform = np.random.default_rng([*sampler.seed, 2, int(step)]).random((len(people), RANDOM_NUMBERS), np.float32)
         # Replicas need equal, non-empty shares, so an uneven batch repeats its first examples.
         rows = np.resize(np.arange(len(people)), (replicas, -(-len(people) // replicas)))[replica]
-        return fetch(positions[rows].tolist()), people[rows].astype(np.int32), dice[rows]
+        return fetch(positions[rows].tolist()), people[rows].astype(np.int32), uniform[rows]
 
     def prepared(step: Any, replica: Any) -> tuple[Any, Any]:
-        inputs, people, dice = tf.numpy_function(shard, [step, replica], [example.dtype, tf.int32, tf.float32])
+        inputs, people, uniform = tf.numpy_function(shard, [step, replica], [example.dtype, tf.int32, tf.float32])
         size = -(-sampler.people * sampler.images // replicas)
-        inputs, dice = (tf.ensure_shape(inputs, (size, *example.shape[1:])), tf.ensure_shape(dice, (size, DICE)))
-        return augment(inputs, dice, training) if example.dtype == np.uint8 else inputs, tf.ensure_shape(people, [size])
+        inputs, uniform = (
+            tf.ensure_shape(inputs, (size, *example.shape[1:])),
+            tf.ensure_shape(uniform, (size, RANDOM_NUMBERS)),
+        )
+        return augment(inputs, uniform, training) if example.dtype == np.uint8 else inputs, tf.ensure_shape(
+            people, [size]
+        )
 
     def dataset(context: Any) -> Any:
         local = replicas // context.num_input_pipelines

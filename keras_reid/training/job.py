@@ -1,35 +1,33 @@
-"""The parts of training that the command and the pipeline's components share."""
+"""The one path from people to a calibrated model, for the command, the pipeline and the tools."""
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from keras_reid.calibration.thresholds import Calibration
 from keras_reid.console import log
 from keras_reid.data.checks import image_digest, label_digest, without
 from keras_reid.data.images import read_image
 from keras_reid.data.records import Dataset, evenly, people_of
-from keras_reid.files import Arrays
-from keras_reid.layers.embedding import Embedder
-from keras_reid.layers.heads import HEADS
-from keras_reid.metric.selection import Plan
-from keras_reid.models.card import Card, read_card
-from keras_reid.models.describer import build_describer
-from keras_reid.models.model import COHORT, METRIC, NETWORK, Model, load, prefixed
+from keras_reid.models import stored
+from keras_reid.models.backbones.registry import HEAD_TAP, NO_BACKBONE
+from keras_reid.models.card import Card
+from keras_reid.models.features import TRAINED_PARTS, FeatureExtractor
+from keras_reid.models.model import stored_model
+from keras_reid.models.stored import COHORT, HEAD_PREFIX, METRIC, NETWORK, StoredModel, prefixed
 from keras_reid.models.stream import Streamer
-from keras_reid.models.weights import base_weights, is_head
-from keras_reid.runtime import dtype_policy
+from keras_reid.models.weights import base_weights, network_weights
 from keras_reid.settings.schema import Train
 from keras_reid.training.cluster import cluster
-from keras_reid.training.crossfit import cohort_of
-from keras_reid.training.fitting import Fitted, Samples
+from keras_reid.training.crossfit import cohort_of, cross_calibrate
+from keras_reid.training.fitting import Fitter, LearnedMetric
 from keras_reid.training.people import People
-from keras_reid.training.schedule import seconds_for, steps_for, trained_in
-from keras_reid.training.stages import Trainer
+from keras_reid.training.samples import Samples
+from keras_reid.training.schedule import seconds_for, steps_for
+from keras_reid.training.stages import Trainer, history_of
 
 LOMO_HEIGHTS = (128, 160)
 TIMED_IMAGES = 16
@@ -37,31 +35,38 @@ LONG_RUN_STEPS = 150
 MAX_HASHED_TRACKLETS = 5000
 
 
-@dataclass
 class Job:
-    settings: Train
-    dataset_name: str
-    people: People
-    start: Arrays
+    """Sets the validation people aside, settles the input size and fetches the first weights.
 
-    @classmethod
-    def prepare(cls, settings: Train, dataset: Dataset, leaked: Collection[str]) -> "Job":
-        """Set the validation people aside, settle the input size and fetch the first weights."""
-        people = People.of(without(dataset.train, leaked), settings)
+    Its steps are `schedule`, `trainer.run_next_stage`, `samples`, `Fitter.fit_metric` and `calibrated_model`.
+    Each result saves itself, so they can run in one process or in several.
+
+    Args:
+        settings: the run's.
+        dataset: its training side is used.
+        leaked: training frames to leave out, as copies of test frames.
+        checkpoint: the last finished stage.
+    """
+
+    def __init__(
+        self, settings: Train, dataset: Dataset, leaked: Collection[str], checkpoint: Path | None = None
+    ) -> None:
+        self.dataset_name, self.checkpoint = dataset.name, checkpoint
+        self.people = People.of(without(dataset.train, leaked), settings)
         network = settings.network
         if not network.height:
-            usual = np.median([read_image(tracklet.frames[0]).shape[0] for tracklet in evenly(people.train, 64)])
+            usual = np.median([read_image(t.frames[0]).shape[0] for t in evenly(self.people.train, 64)])
             network = network.replace(height=min(LOMO_HEIGHTS, key=lambda height: abs(height - usual)))
         network = network.replace(width=network.width or max(network.height * 3 // 8, 40))
-        start = load(settings.model).network_weights if settings.model else base_weights(network)
-        start = {name: array for name, array in start.items() if not is_head(name)}
-        return cls(settings.replace(network=network), dataset.name, people, start)
+        self.settings = settings.replace(network=network)
+        self.source = stored_model(settings.model) if settings.model else None
+        self.start = stored.without(network_weights(self.source), HEAD_PREFIX) if self.source else base_weights(network)
 
-    def schedule(self, done: int = 0) -> None:
-        """Turn epochs or minutes into each stage's steps, and say how long the stages after `done` will take."""
-        settings, last = self.settings, self.settings.last_stage
+    def schedule(self) -> None:
+        """Turn epochs or minutes into each stage's steps, and say how long the stages still to run will take."""
+        settings, last, done = self.settings, self.settings.last_stage, len(history_of(self.checkpoint))
         steps = steps_for(settings.training, sum(len(tracklet.frames) for tracklet in self.people.train))
-        budgeted = settings.minutes and settings.network.backbone != "none" and not all(settings.training.steps)
+        budgeted = settings.minutes and settings.network.backbone != NO_BACKBONE and not all(settings.training.steps)
         if budgeted or sum(steps[max(done, 1) : last]) > LONG_RUN_STEPS:
             forward = cluster().agreed(self._forward_seconds())
             if budgeted:  # A run that stops at stage 1 for now keeps its budget for stages 2 and 3.
@@ -74,45 +79,54 @@ class Job:
 
     def _forward_seconds(self) -> float:
         """Time the network on a few blank images, and return what one replica's share of a batch would take."""
-        network, training = self.settings.network, self.settings.training
-        descriptor = self.settings.descriptor.replace(heads=True, lomo=False)
-        describer = build_describer(network, descriptor, self.start, dtype_policy(self.settings.precision))
-        streamer, times = Streamer(describer, descriptor), []
+        settings, times = self.settings, []
+        extractor = FeatureExtractor(settings.network, [HEAD_TAP], self.start, settings.precision)
+        streamer = Streamer(extractor, settings.descriptor)
         for _ in range(3):
             began = time.perf_counter()
-            streamer.describe([[np.zeros((network.height, network.width, 3), np.uint8)]] * TIMED_IMAGES)
+            streamer.pooled([[np.zeros((*extractor.size, 3), np.uint8)]] * TIMED_IMAGES)
             times.append(time.perf_counter() - began)
-        batch = min(training.people, len(people_of(self.people.train))) * training.images
+        batch = min(settings.training.people, len(people_of(self.people.train))) * settings.training.images
         return min(times) * batch / TIMED_IMAGES / cluster().strategy.num_replicas_in_sync
 
-    def trainer(self, checkpoint: Path | None = None) -> Trainer:
-        return Trainer(self.settings, self.people, self.start, checkpoint)
+    @cached_property
+    def trainer(self) -> Trainer:
+        return Trainer(self.settings, self.people, self.start, self.checkpoint)
 
-    def model(
-        self, trainer: Trainer, samples: Samples, plan: Plan, fitted: Fitted, calibrations: dict[str, Calibration]
-    ) -> Model:
-        """Put the trained network, the fitted metric and their record together."""
-        settings, source = self.settings, read_card(self.settings.model) if self.settings.model else None
+    def samples(self) -> Samples:
+        return self.trainer.cache.samples(self.settings.metric.samples)
+
+    def fitter(self, samples: Samples) -> Fitter:
+        return Fitter(samples, self.settings.descriptor, self.settings.metric)
+
+    def finish(self) -> StoredModel:
+        """Take the steps after the stages."""
+        fitter = self.fitter(self.samples())
+        log(f"Fitting the metric on {len(fitter.samples.held_out)} samples")
+        return self.calibrated_model(fitter, fitter.fit_metric())
+
+    def calibrated_model(self, fitter: Fitter, metric: LearnedMetric) -> StoredModel:
+        """Calibrate the fitted metric, and put it together with the trained network and their history."""
+        settings, history = self.settings, self.trainer.history
         seen = self.people.train + self.people.validation
-        kept = [record["stage"] for record in trainer.history if record["kept"]]
+        trained_parts = TRAINED_PARTS[settings.training.method]
         card = Card(
             recipe=settings.recipe,
             network=settings.network,
             descriptor=settings.descriptor,
-            metric={tap: str(choice) for tap, choice in plan.choices.items()},
-            gains=fitted.gains,
-            normalise=settings.metric.normalise,
-            calibrations=calibrations,
+            metric={tap: str(choice) for tap, choice in metric.plan.choices.items()},
+            gains=metric.gains,
+            normalise=metric.normalise,
+            calibrations=cross_calibrate(fitter, metric.plan),
             holds_base=True,
-            base_changed=any(trained_in(stage, settings.training.method)("base") for stage in kept),
+            base_changed=any("base" in trained_parts[record["stage"]] for record in history if record["kept"]),
             trained_on=[self.dataset_name],
             seen_people=sorted(map(label_digest, people_of(seen))),
             seen_images=sorted({image_digest(t.frames[0]) for t in evenly(seen, MAX_HASHED_TRACKLETS)}),
-            stages=trainer.history,
+            stages=history,
         )
-        network = {name: x for name, x in trainer.weights.items() if not name.startswith(f"{HEADS}/classifier")}
-        arrays = prefixed(network, NETWORK) | prefixed(fitted.weights, METRIC)
+        network = stored.without(self.trainer.weights, f"{HEAD_PREFIX}classifier")
+        arrays = prefixed(network, NETWORK) | prefixed(metric.weights, METRIC)
         if settings.metric.cohort:
-            embedder = Embedder(*fitted, settings.descriptor.sub_models, settings.metric.normalise)
-            arrays[COHORT] = cohort_of(samples, settings.metric.cohort, embedder, settings.descriptor.pooling)
-        return Model(card.after(source) if source else card, arrays, settings.precision)
+            arrays[COHORT] = cohort_of(fitter, metric.projection())
+        return StoredModel(card.after(self.source.card) if self.source else card, arrays)

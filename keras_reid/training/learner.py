@@ -5,14 +5,12 @@ from typing import Any
 import tensorflow as tf
 
 from keras_reid.files import Arrays
-from keras_reid.layers.heads import heads_for
-from keras_reid.models.catalogue import CATALOGUE
-from keras_reid.models.network import build_network
-from keras_reid.models.weights import arrays_of, assign, has_units
-from keras_reid.runtime import dtype_policy
+from keras_reid.models.backbones.registry import HEAD_TAP
+from keras_reid.models.features import TRAINED_PARTS, FeatureExtractor
+from keras_reid.models.weights import arrays_of
 from keras_reid.settings.schema import Train
 from keras_reid.training.losses import identity_loss, triplet_loss
-from keras_reid.training.schedule import optimiser_for, trained_in
+from keras_reid.training.schedule import optimiser_for
 
 OPTIMISER = "optimiser/"
 
@@ -25,30 +23,20 @@ def _gathered(x: Any, replicas: Any) -> Any:
 
 
 class Learner:
-    """Stage 1 takes cached stripes of shape `stripes`; later stages take images."""
+    """Stage 1 takes the cached stripes of the top tap; later stages take images."""
 
-    def __init__(
-        self, settings: Train, stage: int, weights: Arrays, people: int, strategy: Any, stripes: tuple[int, ...] = ()
-    ) -> None:
+    def __init__(self, settings: Train, stage: int, weights: Arrays, people: int, strategy: Any) -> None:
         self.settings, self.stage, self.strategy = settings, stage, strategy
-        network, training = settings.network, settings.training
-        self.tap = CATALOGUE[network.backbone].taps[-1]
+        training = settings.training
         with strategy.scope():
-            self.heads = heads_for(network, people, settings.seed)
-            layers = [self.heads]
-            if stage > 1:
-                units = has_units(weights) or training.method == "residual"
-                self.network = build_network(
-                    network, [self.tap], units, dtype_policy(settings.precision), settings.seed
-                )
-                layers += self.network.layers
-                stripes = self.network.output[self.tap].shape
-            self.heads.build(stripes)
-            assign((v for layer in layers for v in layer.weights if v.path in weights), weights)
-            for layer in layers:
-                layer.trainable = trained_in(stage, training.method)(f"{layer.name}/")
-            self.changing = [v for layer in layers if layer.trainable for v in layer.weights]
-            self.trainable = [v for v in self.changing if v.trainable]
+            new_units = stage > 1 and training.method == "residual"
+            self.extractor = FeatureExtractor(
+                settings.network, [HEAD_TAP], weights, settings.precision, new_units, people, settings.seed
+            )
+            self.extractor.set_stage(stage, training.method)
+            self.heads: Any = self.extractor.heads
+            self.changing = self.extractor.named_weights(*TRAINED_PARTS[training.method][stage])
+            self.trainable = [variable for variable in self.changing.values() if variable.trainable]
             self.optimiser = optimiser_for(training, stage)
             self.optimiser.build(self.trainable)
         # A traced step would not notice a later change of `trainable`, so each stage traces its own.
@@ -62,7 +50,7 @@ class Learner:
         replicas = tf.distribute.get_replica_context()
         count = replicas.num_replicas_in_sync
         with tf.GradientTape() as tape:
-            stripes = inputs if self.stage == 1 else self.network(inputs, training=True)[self.tap]
+            stripes = inputs if self.stage == 1 else self.extractor.stripes(inputs, training=True)[self.extractor.top]
             if count > 1:  # Dropout, batch statistics and mining must see the whole batch.
                 stripes, people = _gathered(stripes, replicas), _gathered(people, replicas)
             loss = self._loss(stripes, people, step)
@@ -90,6 +78,7 @@ class Learner:
         return self.learned() | {f"{OPTIMISER}{i}": v.numpy() for i, v in enumerate(self.optimiser.variables)}
 
     def restore(self, state: Arrays) -> None:
-        assign(self.changing, state)
+        for name, variable in self.changing.items():
+            variable.assign(state[name])
         for position, variable in enumerate(self.optimiser.variables):
             variable.assign(state[f"{OPTIMISER}{position}"])

@@ -4,7 +4,7 @@ from typing import Any
 
 from keras import ops
 
-from keras_reid.layers.heads import unit_length
+from keras_reid.layers.ops import unit_length
 
 TRIPLET_SHARPNESS = 20.0
 

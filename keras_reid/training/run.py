@@ -9,8 +9,8 @@ import yaml
 
 from keras_reid.errors import InputError
 from keras_reid.files import FORMAT_VERSION, digest, file_digest, visible, write_json, write_text
+from keras_reid.models.backbones.registry import BACKBONES, taps_of
 from keras_reid.models.card import model_file, read_card
-from keras_reid.models.catalogue import CATALOGUE, network_taps
 from keras_reid.settings.parse import Values, check, flatten, merge, read_yaml
 from keras_reid.settings.recipe import recipe
 from keras_reid.settings.schema import Train
@@ -40,12 +40,12 @@ def layered(values: Values, schema: type[T]) -> T:
     network = settings.network
     given_taps = "taps" in merge(values).get("descriptor", {})
     if (
-        network.backbone in CATALOGUE
+        network.backbone in BACKBONES
         and not given_taps
-        and not {*settings.descriptor.taps} <= {*CATALOGUE[network.backbone].taps}
+        and not {*settings.descriptor.taps} <= {*BACKBONES[network.backbone].taps}
     ):
         settings = settings.replace(descriptor=settings.descriptor.replace(taps=[]))
-    network_taps(network, settings.descriptor)
+    taps_of(network, settings.descriptor)
     return _with_absolute_paths(settings)
 
 

@@ -1,11 +1,9 @@
-"""What each stage trains, for how long and how fast."""
+"""How long each stage trains, and how fast."""
 
 import math
-from collections.abc import Callable
 
 import keras
 
-from keras_reid.models.weights import is_base, is_head, is_unit
 from keras_reid.settings.schema import Training
 
 # A step's cost over a forward pass of the same batch. Stage 1 runs on cached features.
@@ -16,18 +14,12 @@ WARM_UP_SHARE = 0.1
 MAX_STRETCH = 2.5  # beyond this, a tiny set is only learned by heart
 
 
-def trained_in(stage: int, method: str) -> Callable[[str], bool]:
-    """Return whether a stage trains a weight or layer, by name."""
-    middle = is_base if method == "finetune" else is_unit
-    kinds = {1: [is_head], 2: [middle], 3: [middle, is_head], 4: [is_base, is_unit, is_head]}[stage]
-    return lambda name: any(kind(name) for kind in kinds)
-
-
 def steps_for(training: Training, frames: int) -> list[int]:
     """Return each stage's steps: its epochs over the frames, kept within the bounds on the total."""
     batches = math.ceil(frames / (training.people * training.images))
     total = sum(training.epochs) * batches
-    bounded = min(max(total, min(training.min_steps, MAX_STRETCH * total)), training.max_steps or math.inf)
+    stretched = max(total, min(training.min_steps, MAX_STRETCH * total))
+    bounded = min(stretched, training.max_steps or math.inf)
     planned = (max(round(epochs * batches * bounded / total), 1) for epochs in training.epochs)
     return [given or steps for given, steps in zip(training.steps, planned, strict=True)]
 

@@ -12,15 +12,15 @@ from keras_reid.data.records import Tracklet
 from keras_reid.data.sampling import Sampler, thinned
 from keras_reid.files import Arrays, read_header, read_tensors, write_tensors
 from keras_reid.metric.solvers import Choice
-from keras_reid.models.catalogue import CATALOGUE
 from keras_reid.ranking.cmc import rank, separation
-from keras_reid.settings.schema import STAGES, Metric, Train
+from keras_reid.settings.schema import STAGES, Descriptor, Metric, Train
 from keras_reid.training.cluster import cluster
 from keras_reid.training.fitting import Fitter
 from keras_reid.training.inputs import Fetch, batches, image_fetcher
 from keras_reid.training.learner import Learner
 from keras_reid.training.loop import run_steps
-from keras_reid.training.people import Describer, People
+from keras_reid.training.people import People
+from keras_reid.training.samples import FeatureCache
 
 JUDGING_SAMPLES, JUDGING_FRAMES = 2000, 4000
 
@@ -45,7 +45,7 @@ class Trainer:
         self.settings, self.people, self.start = settings, people, start
         self.learned: Arrays = read_tensors(checkpoint) if checkpoint else {}
         self.history = history_of(checkpoint)
-        self.describer = Describer(settings, people, self.weights)
+        self.cache = FeatureCache(settings, people, self.weights)
 
     @property
     def weights(self) -> Arrays:
@@ -57,14 +57,16 @@ class Trainer:
         learner, inputs = self._prepare(stage)
         losses = run_steps(learner, inputs, unfinished, writes)
         learned = self.learned | learner.learned()
-        describer = Describer(self.settings, self.people, self.start | learned)
-        if stage == 1:
-            describer.inherit(self.describer)
-        record = {"stage": stage, "losses": losses, **self._judge(describer)}
+        if stage == 1:  # which is always kept
+            cache = self.cache
+            cache.use_heads(self.start | learned)
+        else:
+            cache = FeatureCache(self.settings, self.people, self.start | learned)
+        record = {"stage": stage, "losses": losses, **self._judge(cache)}
         earlier = [past["separation"] for past in self.history if past["kept"] and "separation" in past]
         record["kept"] = self.settings.training.keep_worse or not earlier or record["separation"] >= earlier[-1]
         if record["kept"]:
-            self.learned, self.describer = learned, describer
+            self.learned, self.cache = learned, cache
         self.history.append(record | {"seconds": time.monotonic() - began})
         log(_summary(self.history[-1]))
         if writes:
@@ -78,26 +80,25 @@ class Trainer:
         sampler = Sampler(tracklets, training.people, training.images, (settings.seed, stage))
         fetch: Fetch
         if stage == 1:
-            tap = CATALOGUE[network.backbone].taps[-1]
-            stripes = self.describer.network([(frame,) for frame in sampler.frames], [tap])[tap]
-            fetch, shape = stripes.__getitem__, stripes.shape
+            top = self.cache.top
+            fetch = self.cache.features([(frame,) for frame in sampler.frames], [top])[top].__getitem__
         else:
-            fetch, shape = (image_fetcher(sampler.frames, (network.height, network.width), settings.cache_mb), ())
-        learner = Learner(settings, stage, self.weights, len(sampler.cameras), strategy, shape)
+            fetch = image_fetcher(sampler.frames, (network.height, network.width), settings.cache_mb)
+        learner = Learner(settings, stage, self.weights, len(sampler.cameras), strategy)
         return learner, partial(batches, strategy, sampler, fetch, training=training)
 
     def _cacheable(self) -> list[Tracklet]:
         """Thin the training frames to those that stage 1 has the steps to draw and the memory to cache."""
         training = self.settings.training
         draws = training.steps[0] * training.people * training.images
-        return thinned(self.people.train, min(max(draws // 2, JUDGING_FRAMES), self.describer.frames_that_fit()))
+        return thinned(self.people.train, min(max(draws // 2, JUDGING_FRAMES), self.cache.frames_that_fit()))
 
-    def _judge(self, describer: Describer) -> dict[str, float]:
+    def _judge(self, cache: FeatureCache) -> dict[str, float]:
         """Score the validation people under a fixed XQDA, so that metric settings never change training."""
         if not self.people.validation:
             return {}
-        samples = describer.samples(JUDGING_SAMPLES, JUDGING_FRAMES)
-        fitter, labels = Fitter(samples, "whole", Metric(whiten=0)), samples.labels.take(samples.held_out)
+        samples = cache.samples(JUDGING_SAMPLES, JUDGING_FRAMES)
+        fitter, labels = Fitter(samples, Descriptor(), Metric(whiten=0)), samples.labels.take(samples.held_out)
         matrix = np.sum([next(fitter.trial_distances(tap, [Choice()])) for tap in fitter.taps], axis=0)
         return {
             "separation": cluster().agreed(separation(matrix, labels).mean()),

@@ -1,4 +1,4 @@
-"""From pooled descriptors to one embedding."""
+"""From a tracklet's pooled features to one embedding."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,20 +8,20 @@ from keras import ops
 
 from keras_reid.data.records import group
 from keras_reid.files import Arrays
-from keras_reid.layers.heads import unit_length
+from keras_reid.layers.ops import unit_length
 from keras_reid.layers.xqda import IDBTCA, XQDA
 
 
-def sub_models(pooled: Mapping[str, Any], parts: str) -> dict[str, Any]:
-    """Cut each tap's pooled descriptors [n, stripes, values] into unit-length vectors, each to get its own metric.
+def sub_models(pooled: Mapping[str, Any], kind: str) -> dict[str, Any]:
+    """Cut each tap's pooled features [n, stripes, values] into unit-length vectors, each to get its own metric.
 
-    `stripes` is the paper's: every stripe, and their concatenation. `whole` gives the concatenation
+    `stripes` is the paper's kind: every stripe, and their concatenation. `whole` gives the concatenation
     alone, of stripes that weigh the same.
     """
     vectors: dict[str, Any] = {}
     for tap, x in sorted(pooled.items()):
         _, stripes, values = x.shape
-        if parts == "whole":
+        if kind == "whole":
             x = unit_length(x)
         elif stripes > 1:
             vectors |= {f"{tap}_{stripe}": unit_length(x[:, stripe]) for stripe in range(stripes)}
@@ -38,29 +38,33 @@ def tap_embedding(blocks: Sequence[Any], normalise: bool) -> Any:
     return ops.concatenate([unit_length(x) / len(blocks) ** 0.5 if normalise else x for x in blocks], 1)
 
 
-class Embedder(keras.layers.Layer):
-    """Applies each sub-model's metric and joins the results, so that their distances add.
+class Projection(keras.layers.Layer):
+    """Applies each sub-model's metric to pooled features and joins the results, so that their distances add.
 
-    `weights` are named `sub_model/weight`; a sub-model with none is compared as it is.
-    `gains` scale each tap's share of the embedding.
+    Args:
+        weights: named `sub_model/weight`. A sub-model with none is compared as it is.
+        gains: each tap's scale in the embedding.
+        kind: how taps are cut into sub-models.
+        normalise: scale each sub-model's output to unit length.
     """
 
-    def __init__(self, weights: Arrays, gains: dict[str, float], parts: str, normalise: bool) -> None:
-        super().__init__(name="embedder", dtype="float32")
-        self.gains, self.parts, self.normalise = gains, parts, normalise
+    def __init__(self, weights: Arrays, gains: dict[str, float], kind: str, normalise: bool) -> None:
+        super().__init__(name="projection", dtype="float32")
+        self.gains, self.kind, self.normalise = gains, kind, normalise
         self.maps = {}
         for name, keys in group(weights, lambda key: key.partition("/")[0]).items():
             own = {key.partition("/")[2]: weights[key] for key in keys}
             self.maps[name] = (IDBTCA(name=name) if "landmarks" in own else XQDA(name=name)).load(own)
         self.built = True
 
-    def blocks(self, pooled: dict[str, Any]) -> dict[str, Any]:
-        vectors = sub_models(pooled, self.parts)
+    def blocks(self, pooled: Mapping[str, Any]) -> dict[str, Any]:
+        vectors = sub_models(pooled, self.kind)
         return {name: self.maps[name](x) if name in self.maps else x for name, x in vectors.items()}
 
-    def widths(self, pooled: dict[str, Any]) -> list[int]:
-        """Return the size of each sub-model's part of the embedding of descriptors like these."""
-        return [block.shape[1] for block in self.blocks(pooled).values()]
+    def widths(self, shapes: Mapping[str, Sequence[int]]) -> list[int]:
+        """Return the size of each sub-model's part of the embedding, given each tap's [stripes, values]."""
+        blocks = self.blocks({tap: keras.Input(shape) for tap, shape in shapes.items()})
+        return [block.shape[1] for block in blocks.values()]
 
     def call(self, pooled: dict[str, Any]) -> Any:
         blocks = self.blocks(pooled)

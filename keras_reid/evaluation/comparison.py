@@ -1,33 +1,25 @@
 """Deciding whether a candidate may replace the version being served."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
-from keras_reid.console import track
 from keras_reid.data.checks import label_digest, seen_in
-from keras_reid.data.records import Dataset, Tracklet, evenly, people_of
+from keras_reid.data.records import Dataset, Tracklet, people_of
 from keras_reid.evaluation.testing import Test
-from keras_reid.exporting.versions import metadata_of
-from keras_reid.layers.frames import load_frames
-from keras_reid.models.model import Model
+from keras_reid.models.model import ReIDModel
 
 MIN_PEOPLE = 5
 
 
-def served_embeddings(version: Path, tracklets: Sequence[Tracklet]) -> np.ndarray:
-    """Embed with the SavedModel itself, so that any export can be the one to beat."""
-    facts, loaded = metadata_of(version), tf.saved_model.load(str(version))
-    size, rows = (facts["network"]["height"], facts["network"]["width"]), []
-    for tracklet in track(tracklets, "Embedding with the served version", len(tracklets)):
-        pixels = load_frames(evenly(tracklet.frames, facts["descriptor"]["frames"]), size)
-        inputs = {"pixels": tf.constant(pixels[None]), "lengths": tf.constant([len(pixels)])}
-        rows.append(loaded.signatures["embed_pixels"](**inputs)["embedding"].numpy())
-    return np.concatenate(rows)
+class Rival(NamedTuple):
+    """The model to beat."""
+
+    version: str
+    metadata: dict[str, Any]  # with the hashes of the people and images that it was trained on
+    embed: Callable[[Sequence[Tracklet]], np.ndarray]
 
 
 def _unseen(dataset: Dataset, cards: Sequence[dict[str, Any]]) -> Dataset:
@@ -39,10 +31,10 @@ def _unseen(dataset: Dataset, cards: Sequence[dict[str, Any]]) -> Dataset:
 
 
 def verdict(
-    candidate: Model, served: Path | None, dataset: Dataset, tolerance: float, min_rank1: float
+    candidate: ReIDModel, served: Rival | None, dataset: Dataset, tolerance: float, min_rank1: float
 ) -> dict[str, Any]:
     """Compare pooled-tracklet mAP on the test people whom neither model was trained on."""
-    dataset = _unseen(dataset, [candidate.card.model_dump(), *([metadata_of(served)] if served else [])])
+    dataset = _unseen(dataset, [candidate.card.model_dump(), *([served.metadata] if served else [])])
     people = len(people_of(dataset.test))
     if not dataset.testable or (served and people < MIN_PEOPLE):
         reason = f"only {people} test people are new to both models, and a comparison needs {MIN_PEOPLE}."
@@ -54,10 +46,10 @@ def verdict(
         return result | {"blessed": False, "reason": f"rank-1 is {ours['rank1']:.1f}, under min_rank1={min_rank1:g}."}
     if not served:
         return result | {"blessed": True, "reason": "no version is being served."}
-    theirs = test.rank(served_embeddings(served, test.tracklets)).accuracy()["mAP"]
+    theirs = test.rank(served.embed(test.tracklets)).accuracy()["mAP"]
     blessed = ours["mAP"] >= theirs - tolerance
     reason = (
-        f"the candidate is {'no worse' if blessed else 'worse'} than version {served.name}: "
+        f"the candidate is {'no worse' if blessed else 'worse'} than version {served.version}: "
         f"mAP {ours['mAP']:.2f} against {theirs:.2f} on {people} people."
     )
     return result | {"served_mAP": theirs, "blessed": blessed, "reason": reason}
