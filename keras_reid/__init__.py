@@ -24,7 +24,7 @@ _HOMES = {
     "index": "api.gallery",
     "reindex": "api.gallery",
     "find": "api.gallery",
-    "delete": "api.gallery",
+    "delete": "api.delete",
     "link": "api.link",
     "load": "models.model",
     "Model": "models.model",
@@ -36,7 +36,8 @@ __all__ = ["InputError", "layers", *_HOMES]
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'keras_reid' has no attribute '{name}'")
-    runtime.start()
+    if name != "delete":  # which starts TensorFlow itself, and only to export
+        runtime.start()
     if name == "layers":
         return importlib.import_module("keras_reid.layers")
     return getattr(importlib.import_module(f"keras_reid.{_HOMES[name]}"), name)

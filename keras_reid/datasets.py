@@ -1,6 +1,5 @@
 """Turning `data=PATH` into a dataset."""
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from keras_reid.data.records import Dataset, Tracklet, people_of
 from keras_reid.data.splits import assign, cut_lone_tracks, hashed_sides, listed_sides
 from keras_reid.data.synthetic import write_network
 from keras_reid.errors import InputError
+from keras_reid.files import Scratch
 from keras_reid.settings.schema import Source
 from keras_reid.video.recordings import find_recordings, read_recordings
 
@@ -22,7 +22,7 @@ MANIFEST = "manifest.csv"
 def read_dataset(source: Source, need_people: bool = False) -> Dataset:
     """Return the tracklets as they are stored. Crops and drawings live as long as the dataset does."""
     if not source.data:
-        scratch = tempfile.TemporaryDirectory(prefix="keras_reid-")
+        scratch = Scratch()
         return Dataset(DEMO, read_folder(write_network(Path(scratch.name))), scratch=scratch)
     path = Path(source.data)
     if not path.exists():
@@ -33,7 +33,7 @@ def read_dataset(source: Source, need_people: bool = False) -> Dataset:
     if (path / MANIFEST).is_file() and not source.tracks:
         return Dataset(name, read_manifest(path / MANIFEST, need_people))
     if recordings := find_recordings(path, source.tracks):
-        scratch = tempfile.TemporaryDirectory(prefix="keras_reid-")
+        scratch = Scratch()
         return Dataset(name, read_recordings(recordings, source.global_ids, Path(scratch.name)), scratch=scratch)
     if path.is_dir():
         return read_benchmark(path, source) or Dataset(name, read_folder(path))

@@ -1,11 +1,22 @@
 """Errors that are told to users in a sentence."""
 
+import errno
 import importlib
-from collections.abc import Sequence
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 from types import ModuleType
 
 SHOWN_PROBLEMS = 200
+# What C and C++ libraries say of a full disk. OpenVINO passes on only its stream's complaint.
+FULL_DISK_WORDS = {os.strerror(code): code for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)} | {
+    "database or disk is full": errno.ENOSPC,
+    "iostream error": errno.ENOSPC,
+}
+FULL_BELOW_BYTES = 2**16
 
 
 class InputError(ValueError):
@@ -14,6 +25,29 @@ class InputError(ValueError):
 
 class Rejected(Exception):
     """A pipeline ran well, but its model may not replace the one being served."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn any library's failure for want of disk space into an OSError that names `path`."""
+    try:
+        yield
+    except (InputError, Rejected):
+        raise
+    except Exception as error:
+        if code := _full_disk_code(error, path):
+            raise OSError(code, os.strerror(code), str(path)) from error
+        raise
+
+
+def _full_disk_code(error: Exception, path: Path) -> int | None:
+    for words, code in FULL_DISK_WORDS.items():
+        if words in str(error):
+            return code
+    # Some writers say nothing, and the failure is that of whatever reads their short file.
+    existing = next(filter(os.path.exists, (path, *path.absolute().parents)))
+    is_full = not isinstance(error, OSError) and shutil.disk_usage(existing).free < FULL_BELOW_BYTES
+    return errno.ENOSPC if is_full else None
 
 
 def raise_all(heading: str, problems: Sequence[str]) -> None:

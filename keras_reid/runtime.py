@@ -4,24 +4,31 @@ import functools
 import logging
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+_muting = threading.Lock()
+_saved_stderr: list[int] = []  # the real descriptor, once for each block that is muted now
+
 
 @contextmanager
 def muted() -> Iterator[None]:
-    """Discard standard error, including what C++ code writes to it."""
-    sys.stderr.flush()
-    saved = os.dup(2)
-    try:
-        with open(os.devnull, "w") as sink:
-            os.dup2(sink.fileno(), 2)
-            yield
-    finally:
+    """Discard standard error, including what C++ code writes to it, until the last thread's block ends."""
+    with _muting, open(os.devnull, "w") as sink:
         sys.stderr.flush()
-        os.dup2(saved, 2)
-        os.close(saved)
+        _saved_stderr.append(_saved_stderr[0] if _saved_stderr else os.dup(2))
+        os.dup2(sink.fileno(), 2)
+    try:
+        yield
+    finally:
+        with _muting:
+            saved = _saved_stderr.pop()
+            if not _saved_stderr:
+                sys.stderr.flush()
+                os.dup2(saved, 2)
+                os.close(saved)
 
 
 @functools.cache

@@ -136,7 +136,7 @@ import os, pathlib
 from keras_reid.gallery.store import transaction
 with transaction(pathlib.Path({str(gallery.folder)!r}), write=True) as store:
     store.run("PRAGMA cache_size = 1")
-    store.delete("", "9999")
+    store.delete(store.matching(None, "9999"))
     os.kill(os.getpid(), 9)
 """
     assert subprocess.run([sys.executable, "-c", killed], check=False).returncode == -9

@@ -169,7 +169,7 @@ def test_a_failed_validation_leaves_no_version(run, tmp_path, monkeypatch):
     )
     with pytest.raises(RuntimeError, match="differs"):
         keras_reid.export(run, tmp_path / "lobby", format="onnx")
-    assert [path.name for path in (tmp_path / "lobby").iterdir() if path.name != ".lock"] == []
+    assert not (tmp_path / "lobby").exists()
 
 
 def test_onnx_and_openvino_match_keras(run, model, exported, network, tmp_path):

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from keras_reid.api.outputs import is_embeddings
 from keras_reid.datasets import read_dataset
-from keras_reid.files import atomic
+from keras_reid.files import atomic, require_replaceable
 from keras_reid.models.model import Model, load, name_of
 from keras_reid.settings.commands import Embed
 from keras_reid.settings.parse import check
@@ -19,6 +20,7 @@ def embed(model: str | PathLike[str] | Model, data: str | PathLike[str], **value
     """Write `embeddings`, `paths`, `people` and `cameras` to `out`, one row for each tracklet."""
     workers = cluster()
     settings = check(Embed, values, {"model": name_of(model), "data": data})
+    require_replaceable(Path(settings.out), is_embeddings, "out")
     loaded, dataset = load(model, settings.precision), read_dataset(settings.source())
     embeddings = workers.share(lambda own: {"embeddings": loaded.embed(own)}, dataset.tracklets)["embeddings"]
     paths, people, cameras = zip(*((t.name, t.person, t.camera) for t in dataset.tracklets), strict=True)

@@ -13,11 +13,13 @@ from keras_reid.datasets import read_dataset
 from keras_reid.errors import InputError
 from keras_reid.exporting.portable import write_onnx, write_openvino
 from keras_reid.exporting.saved_model import write_saved_model
+from keras_reid.exporting.server_config import read_models_config, register
 from keras_reid.exporting.signatures import Enrolled
-from keras_reid.exporting.versions import METADATA_FILE, metadata_of, next_version, register, versions
-from keras_reid.files import FORMAT_VERSION, visible, write_json
+from keras_reid.exporting.versions import metadata_of, next_version, versions
+from keras_reid.files import FORMAT_VERSION, METADATA_FILE, visible, write_json
+from keras_reid.gallery.exports import EXPORT_ID, recording_export
 from keras_reid.gallery.gallery import Gallery
-from keras_reid.gallery.store import Store
+from keras_reid.gallery.store import Store, sole_writer
 from keras_reid.models.card import MODEL_FILE
 from keras_reid.models.model import Model, load, name_of
 from keras_reid.settings.commands import Export
@@ -32,7 +34,7 @@ def export(model: str | PathLike[str] | Model, out: str | PathLike[str], **value
     settings = check(Export, values, {"model": name_of(model), "out": out})
     loaded, base = load(model, "float32"), Path(settings.out)
     if settings.format == "preset":
-        if visible(base):
+        if base.is_file() or visible(base):
             raise InputError(f"{base} is not empty. Choose a new folder for the preset.")
         loaded.compact().save(base / MODEL_FILE)
         return base
@@ -40,25 +42,46 @@ def export(model: str | PathLike[str] | Model, out: str | PathLike[str], **value
         # TensorFlow Serving would try to load the new version, whatever is in it.
         if (other := metadata_of(version)["format"]) != settings.format:
             raise InputError(f"{base} holds {other} versions. Export {settings.format} to a folder of its own.")
-    with ExitStack() as stack:
-        store = (
-            stack.enter_context(Gallery(settings.gallery, loaded, create=False).open(write=True))
-            if settings.gallery
-            else None
-        )
-        gallery = _enrolled(store, loaded, settings.top) if store else None
-        scratch, version = stack.enter_context(next_version(base))
-        write_version(loaded, scratch, settings, gallery)
-        if store:
-            store.note_export(version.resolve(), store.state[1], settings.top)
+    if settings.format == "savedmodel":
+        read_models_config(base)
+    version = _add_version(loaded, settings)
     if settings.format == "savedmodel":
         register(base)
-    if gallery:
-        log(f"This export holds personal data: the labels and embeddings of {len(gallery.ids)} gallery entries.")
-    if loaded.holds_features:
+    return version
+
+
+def export_again(gallery: Path, served: Path, top: int) -> Path:
+    """Write a version to take over from one that holds deleted entries, with what the gallery holds now."""
+    opened = Gallery(gallery, precision="float32")
+    settings = Export(model="", out=str(served.parent), gallery=str(gallery) if len(opened) else "", top=top)
+    if metadata_of(served)["model"] != opened.model.fingerprint:
+        log(f"{gallery} was reindexed after {served} was written, so the new version has the gallery's new model.")
+    return _add_version(opened.model, settings)
+
+
+def _add_version(model: Model, settings: Export) -> Path:
+    if settings.gallery:
+        version = _add_version_with_gallery(model, settings)
+        entries = metadata_of(version)["gallery_entries"]
+        log(f"This export holds personal data: the labels and embeddings of {entries} gallery entries.")
+    else:
+        with next_version(Path(settings.out)) as (scratch, version):
+            write_version(model, scratch, settings)
+    if model.holds_features:
         log("This export holds personal data: training people's features, as kernel landmarks or a cohort.")
-    if not gallery and not loaded.holds_features:
+    elif not settings.gallery:
         log("This export holds no gallery and no one's features.")
+    return version
+
+
+def _add_version_with_gallery(model: Model, settings: Export) -> Path:
+    gallery = Gallery(settings.gallery, model, create=False)
+    with sole_writer(gallery.folder), ExitStack() as recorded:
+        with gallery.open() as store:
+            enrolled = _enrolled(store, model, settings.top)
+        with next_version(Path(settings.out)) as (scratch, version):
+            export_id = recorded.enter_context(recording_export(gallery.folder, version, settings.top))
+            write_version(model, scratch, settings, enrolled, export_id)
     return version
 
 
@@ -69,7 +92,9 @@ def _enrolled(store: Store, model: Model, top: int) -> Enrolled:
     return Enrolled(labels, store.vectors(ids), top, model.calibration.gallery_threshold(FALSE_ALARMS, len(ids)))
 
 
-def write_version(model: Model, folder: Path, settings: Export, gallery: Enrolled | None = None) -> None:
+def write_version(
+    model: Model, folder: Path, settings: Export, gallery: Enrolled | None = None, export_id: str = ""
+) -> None:
     folder.mkdir(exist_ok=True)
     if settings.format == "savedmodel":
         write_saved_model(model, folder, gallery)
@@ -80,7 +105,7 @@ def write_version(model: Model, folder: Path, settings: Export, gallery: Enrolle
         tracklets = evenly(dataset.train or dataset.tracklets, INT8_FRAMES) if dataset else []
         write_openvino(model, folder, [tracklet.frames[0] for tracklet in tracklets])
     calibration = model.calibration
-    facts = {
+    metadata = {
         "format_version": FORMAT_VERSION,
         "format": settings.format,
         "keras_reid": __version__,
@@ -88,6 +113,7 @@ def write_version(model: Model, folder: Path, settings: Export, gallery: Enrolle
         "probability": calibration.model_dump(include={"slope", "intercept", "prior"}),
         "thresholds": {str(rate): calibration.threshold(rate) for rate in REPORTED_RATES if calibration.supports(rate)},
         "gallery_entries": len(gallery.ids) if gallery else 0,
+        **({EXPORT_ID: export_id} if export_id else {}),
     }
     kept = {"recipe", "network", "descriptor", "metric", "trained_on", "licence", "seen_people", "seen_images"}
-    write_json(folder / METADATA_FILE, facts | model.card.model_dump(include=kept))
+    write_json(folder / METADATA_FILE, metadata | model.card.model_dump(include=kept))

@@ -1,21 +1,20 @@
-"""Indexing, searching and deleting."""
+"""Indexing and searching."""
 
-import shutil
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from keras_reid.api.export import export
-from keras_reid.data.records import group
+from keras_reid.api.outputs import is_search_page
 from keras_reid.datasets import read_dataset
 from keras_reid.errors import InputError
 from keras_reid.evaluation.pages import Example, Shown, search_page
-from keras_reid.exporting.versions import WITHDRAWN, served_version
-from keras_reid.files import write_text
-from keras_reid.gallery.gallery import Gallery, Result
-from keras_reid.gallery.store import DATABASE
-from keras_reid.models.model import Model, load, name_of
-from keras_reid.settings.commands import Delete, Index, Reindex, Search
+from keras_reid.files import require_replaceable, write_text
+from keras_reid.gallery.gallery import Gallery, load_at
+from keras_reid.gallery.identity import original_frames
+from keras_reid.gallery.search import Hit, Result
+from keras_reid.gallery.store import DATABASE, Store
+from keras_reid.models.model import Model, name_of
+from keras_reid.settings.commands import Index, Reindex, Search
 from keras_reid.settings.parse import check
 from keras_reid.settings.schema import Source
 
@@ -28,21 +27,24 @@ def index(model: Place | Model = "", data: Place = "", **values: Any) -> int:
     settings = check(Index, values, {"model": name_of(model), "data": data})
     if not model and not Path(settings.gallery, DATABASE).exists():
         raise InputError(f"{settings.gallery} is not a gallery yet. Give model= to make one.")
-    loaded = load(model, settings.precision) if model else None
+    loaded = load_at(model, values.get("precision")) if model else None
     dataset = read_dataset(settings.source())
-    gallery = Gallery(settings.gallery, loaded, settings.precision)
-    return gallery.add([t for t in dataset.tracklets if not t.junk], copy=dataset.scratch is not None)
+    gallery = Gallery(settings.gallery, loaded, values.get("precision"))
+    copy = settings.keep_images or dataset.scratch is not None
+    return gallery.add([tracklet for tracklet in dataset.tracklets if not tracklet.junk], copy=copy)
 
 
 def reindex(gallery: Place, model: Place | Model, **values: Any) -> int:
     """Move a gallery to another model, and return its size."""
     settings = check(Reindex, values, {"gallery": gallery, "model": name_of(model)})
-    return Gallery(gallery, precision=settings.precision).reindex(model)
+    return Gallery(gallery, precision=values.get("precision")).reindex(model, settings.drop_missing)
 
 
 def find(gallery: Place, query: Place, **values: Any) -> list[Result]:
     """Return the nearest entries to each tracklet in `query`."""
     settings = check(Search, values, {"gallery": gallery, "query": query})
+    if settings.report:
+        require_replaceable(Path(settings.report), is_search_page, "report")
     opened = Gallery(gallery, precision=settings.precision)
     dataset = read_dataset(Source(data=settings.query, pattern=settings.pattern, tracks=settings.tracks))
     results = opened.search(dataset.tracklets, settings.top, settings.cameras, settings.false_alarms, settings.engine)
@@ -53,10 +55,7 @@ def find(gallery: Place, query: Place, **values: Any) -> list[Result]:
                     Shown(
                         tracklet.frames[0], Path(result.query).name, "match" if result.matched else "no match", False
                     ),
-                    [
-                        Shown(store.frames(h.id)[0], h.person or h.path, f"{h.distance:.2f}", h.match)
-                        for h in result.hits
-                    ],
+                    [_shown(store, opened.folder, hit) for hit in result.hits],
                 )
                 for tracklet, result in zip(dataset.tracklets, results[:SHOWN_QUERIES], strict=False)
             ]
@@ -64,21 +63,6 @@ def find(gallery: Place, query: Place, **values: Any) -> list[Result]:
     return results
 
 
-def delete(gallery: Place, **values: Any) -> tuple[int, list[Path]]:
-    """Erase entries. Return their number, and the exported versions that still hold erased entries."""
-    settings = check(Delete, values, {"gallery": gallery})
-    opened = Gallery(gallery)
-    only_reexport = settings.reexport and not settings.person and not settings.before
-    count = 0 if only_reexport else opened.delete(settings.person, settings.before)
-    with opened.open() as store:
-        stale = store.stale_exports()
-    for base, versions in group(stale, lambda version: version.parent).items() if settings.reexport else ():
-        if (served := served_version(base)) in versions:
-            export(opened.model, base, gallery=gallery if len(opened) else "", top=stale[served])
-        for holder in _existing(versions):
-            shutil.rmtree(holder)
-    return count, _existing(list(stale))
-
-
-def _existing(versions: list[Path]) -> list[Path]:
-    return [place for v in versions for place in (v, v.parent / WITHDRAWN / v.name) if place.exists()]
+def _shown(store: Store, folder: Path, hit: Hit) -> Shown:
+    frames = original_frames(store, folder, hit.id) or [b""]  # Better no picture than someone else's.
+    return Shown(frames[0], hit.person or hit.path, f"{hit.distance:.2f}", hit.match)

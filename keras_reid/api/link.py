@@ -1,10 +1,10 @@
 """Giving a tracker's tracks global ids."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from keras_reid.api.link_outputs import LinkOutputs
 from keras_reid.association.linking import Likeness, mend, reidentify
 from keras_reid.association.motion import continuing, returning, simultaneous
 from keras_reid.data.images import contact_sheet
@@ -12,7 +12,6 @@ from keras_reid.data.records import evenly, group
 from keras_reid.data.tables import to_csv
 from keras_reid.datasets import MANIFEST
 from keras_reid.errors import InputError
-from keras_reid.files import atomic, file_digest, write_text
 from keras_reid.models.model import Model, load, name_of
 from keras_reid.settings.commands import Link
 from keras_reid.settings.parse import check
@@ -22,7 +21,6 @@ from keras_reid.video.tracks import Box, read_tracks, relabelled
 Track = tuple[int, int]  # the camera's position, and the tracker's id
 SHEET_FRAMES = 12
 MAX_TRACKS = 10_000
-UNEDITED = ".manifest.sha256"
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,7 @@ def link(model: str | Model = "", **values: Any) -> Linked:
     """Write `tracks` again as `out` with global ids, and beside them crops, contact sheets and a manifest."""
     settings = check(Link, values, {"model": name_of(model)} if model else {})
     recordings, files, folder = _places(settings)
+    outputs = LinkOutputs(folder, files)
     boxes = [read_tracks(recording.tracks) for recording in recordings]
     rows = {
         (camera, id): own
@@ -52,7 +51,7 @@ def link(model: str | Model = "", **values: Any) -> Linked:
     if len(rows) > MAX_TRACKS:
         raise InputError(f"{len(rows):,} tracks are over the limit of {MAX_TRACKS:,}. Link shorter recordings.")
     loaded = load(model or settings.model, settings.precision)
-    with atomic(folder) as scratch:
+    with outputs.replacing() as (scratch, scratch_files):
         crops = {
             (camera, id): frames
             for camera, recording in enumerate(recordings)
@@ -63,9 +62,9 @@ def link(model: str | Model = "", **values: Any) -> Linked:
         in_order = sorted(rows, key=lambda track: (track[0], min(box.frame for box in rows[track]), track[1]))
         ids = {track: numbers.setdefault(people.get(track, track), len(numbers) + 1) for track in in_order}
         _write_for_review(scratch, recordings, crops, ids)
-        shutil.rmtree(folder, ignore_errors=True)
-    for camera, file in enumerate(files):
-        write_text(file, relabelled(boxes[camera], {id: new for (own, id), new in ids.items() if own == camera}))
+        for camera, file in enumerate(scratch_files):
+            new_ids = {id: new for (own, id), new in ids.items() if own == camera}
+            file.write_text(relabelled(boxes[camera], new_ids), "utf-8", newline="")
     return Linked(ids, files, folder / MANIFEST)
 
 
@@ -98,9 +97,6 @@ def _places(settings: Link) -> tuple[list[Recording], list[Path], Path]:
         raise InputError("Give one track file for each video, and as out= either a file for each or one folder.")
     if {file.resolve() for file in files} & {path.resolve() for path in videos + tracks}:
         raise InputError("out= would overwrite an input file. Choose another name.")
-    manifest, note = folder / MANIFEST, folder / UNEDITED
-    if folder.exists() and not (manifest.exists() and note.exists() and note.read_text() == file_digest(manifest)):
-        raise InputError(f"{folder} holds your own changes. Move it, or choose another out=.")
     return [Recording(*own) for own in zip(names, videos, tracks, strict=True)], files, folder
 
 
@@ -117,4 +113,3 @@ def _write_for_review(
             paths = (Path(frame).relative_to(folder).as_posix() for frame in crops[camera, id])
             rows += [[path, person, recordings[camera].camera, id] for path in paths]
     (folder / MANIFEST).write_text(to_csv(["path", "person", "camera", "tracklet"], rows), "utf-8-sig", newline="")
-    (folder / UNEDITED).write_text(file_digest(folder / MANIFEST))

@@ -121,7 +121,7 @@ COMMANDS = {
     "delete": Command(
         "Erase a person, or old entries, from a gallery",
         schemas.Delete,
-        lambda values: printing.print_deletion(*keras_reid.delete(**values)),
+        lambda values: print(keras_reid.delete(**values)),
     ),
     "reindex": Command(
         "Move a gallery to another model",

@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -58,6 +57,8 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
     else:
         print_table(metrics["dataset"], metrics["protocols"], RANKING)
         _print_threshold(*metrics["thresholds"][:2])
+    if metrics["average_precision"] != "mean":
+        print(f"mAP is by the {metrics['average_precision']} formula.")
     if "table" in metrics:
         print_table("model", metrics["table"], ("rank1", "rank5", "rank10", "mAP", "pooled_rank1", "kernel_rank1"))
         print("kernel_rank1 uses the query set, and compares with pooled_rank1.")
@@ -125,12 +126,6 @@ def print_results(results: Sequence[Any], format: str) -> None:
                     for rank, hit in enumerate(result.hits, 1)
                 ),
             )
-
-
-def print_deletion(count: int, holders: Sequence[Path]) -> None:
-    print(f"Deleted {count} entries.")
-    for version in holders:
-        print(f"{version} still holds deleted entries. Run delete with reexport=true to replace it.")
 
 
 def print_yaml(value: Any) -> None:

@@ -1,18 +1,20 @@
 """Finding the nearest entries: exactly, or through a FAISS index."""
 
 import math
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from keras_reid.console import track
+from keras_reid.console import log, track
 from keras_reid.errors import import_extra
 from keras_reid.files import atomic
 from keras_reid.gallery.store import ROWS_AT_ONCE, Store
 from keras_reid.ranking.distances import BLOCK_VALUES, nearest, squared_lengths
 
-INDEX_PATTERN = "faiss-*.index"
+INDEX_NAME = re.compile(r"faiss-\d+-\d+(-pq)?\.index")
 SAMPLES_A_LIST, CODE_LEVELS = 40, 16
 # One person's entries scatter over many lists, so many are read, as codes that are quick to scan.
 PROBED_SHARE, MIN_PROBES = 1 / 8, 16
@@ -20,8 +22,8 @@ SPARE_CANDIDATES = 10
 
 
 class Exact:
-    def __init__(self, store: Store, folder: Path) -> None:
-        self.ids = store.ids()
+    def __init__(self, store: Store, folder: Path, ids: np.ndarray | None = None) -> None:
+        self.ids = store.ids() if ids is None else ids
         self.vectors = store.vectors(self.ids)
         self.lengths = squared_lengths(self.vectors)
 
@@ -42,15 +44,27 @@ class Faiss:
         # Lists and codes learned from a few entries would not suit many, so each doubling starts a new index.
         scale = 2 ** int(math.log2(max(len(self.ids), 1)))
         self.lists = 2 ** int(math.log2(max(min(2 * math.sqrt(scale), scale / SAMPLES_A_LIST), 1)))
-        path = folder / INDEX_PATTERN.replace("*", f"{store.metadata('epoch')}-{scale}-pq")
-        self.index = self.faiss.read_index(str(path)) if path.exists() else self._trained(store)
+        path = folder / f"faiss-{store.epoch}-{scale}-pq.index"
+        self.index = self._read(path) or self._trained(store)
         # Within an epoch entries are only appended, so the index's rows are positions in `ids`.
         if missing := range(self.index.ntotal, len(self.ids), ROWS_AT_ONCE):
             for start in track(missing, "Indexing", len(missing)):
                 self.index.add(store.vectors(self.ids[start : start + ROWS_AT_ONCE]))
-            forget_indexes(folder)
+            self._keep(path)
+
+    def _read(self, path: Path) -> Any:
+        with suppress(RuntimeError):  # It is missing, or was cut short.
+            return self.faiss.read_index(str(path))
+        return None
+
+    def _keep(self, path: Path) -> None:
+        try:
+            forget_indexes(path.parent)
+            # FAISS's own writer only prints a failure to close its file, and would leave a short one.
             with atomic(path) as scratch:
-                self.faiss.write_index(self.index, str(scratch))
+                scratch.write_bytes(self.faiss.serialize_index(self.index))
+        except OSError as error:
+            log(f"{path} could not be kept ({error.strerror}), so the next search will build it again.")
 
     def _trained(self, store: Store) -> Any:
         size = store.metadata("size")
@@ -75,8 +89,15 @@ class Faiss:
 
 
 def forget_indexes(folder: Path) -> None:
-    for path in folder.glob(INDEX_PATTERN):
-        path.unlink()
+    for path in folder.iterdir():
+        if INDEX_NAME.fullmatch(path.name):
+            path.unlink()
+
+
+def start_epoch(store: Store, folder: Path) -> None:
+    """Outdate every index, on disk and in any process, because embeddings were deleted or replaced."""
+    store.set_metadata(epoch=store.epoch + 1)
+    forget_indexes(folder)
 
 
 ENGINES: dict[str, type[Exact] | type[Faiss]] = {"exact": Exact, "faiss": Faiss}

@@ -1,99 +1,87 @@
 """A gallery on disk: entries, their embeddings, and the model that made them."""
 
-import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from itertools import chain
+from datetime import date
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from keras_reid.calibration.thresholds import FALSE_ALARMS
-from keras_reid.data.images import Frame, encode, read_image
-from keras_reid.data.manifest import utc
-from keras_reid.data.records import Tracklet, evenly, label
-from keras_reid.errors import InputError, suggestion
-from keras_reid.files import atomic, digest, locked, visible
-from keras_reid.gallery.engines import ENGINES, forget_indexes
-from keras_reid.gallery.store import DATABASE, Entry, Store, create_database, transaction
+from keras_reid.console import log
+from keras_reid.data.images import Frame
+from keras_reid.data.records import Tracklet
+from keras_reid.errors import InputError
+from keras_reid.files import atomic, locked, new_folders, visible
+from keras_reid.gallery.deletion import Selection, erase, warnings_about
+from keras_reid.gallery.identity import note_frame_limit
+from keras_reid.gallery.indexing import Indexer
+from keras_reid.gallery.labels import Label, as_label, as_labels, printable
+from keras_reid.gallery.reindexing import embed_again
+from keras_reid.gallery.search import Options, Result, Searcher
+from keras_reid.gallery.store import DATABASE, Entry, Store, create_database, sole_writer, transaction
 from keras_reid.models.model import Model, TrackletLike, frames_of, load
-from keras_reid.ranking.distances import squared_lengths
 
-T = TypeVar("T")
-MODEL_PATTERN = "model-*.safetensors"
-ENTRIES_AT_ONCE = 1024
-
-
-@dataclass(frozen=True)
-class Hit:
-    id: int
-    person: str
-    camera: str
-    time: str
-    path: str
-    distance: float
-    probability: float  # for this pair alone, at even odds
-    match: bool  # near enough, given how many entries were searched
+MODEL_NAME = re.compile(r"model-[0-9a-f]{16}\.safetensors")
+ModelLike = str | os.PathLike[str] | Model
+Tracklets = Iterable[TrackletLike] | Frame
 
 
-@dataclass(frozen=True)
-class Result:
-    query: str
-    threshold: float
-    hits: list[Hit]
-
-    @property
-    def matched(self) -> bool:
-        return any(hit.match for hit in self.hits)
+def load_at(model: ModelLike, precision: str | None) -> Model:
+    """Load a model. With no precision, one that is loaded already keeps its own."""
+    return load(model, precision or getattr(model, "precision", "auto"))
 
 
 class Gallery:
-    """Opens the gallery in `folder`. With a `model`, makes it if need be, and refuses another model's."""
+    """Opens the gallery in `folder`. With a `model`, makes it if need be, and refuses another model's.
+
+    `precision` is that of a loaded model, or else `auto`, unless it is given.
+    """
 
     def __init__(
         self,
         folder: str | os.PathLike[str],
-        model: str | os.PathLike[str] | Model | None = None,
-        precision: str = "auto",
+        model: ModelLike | None = None,
+        precision: str | None = None,
         create: bool = True,
     ) -> None:
         self.folder, self.precision = Path(folder), precision
-        self._memory: dict[str, tuple[Any, Any]] = {}
+        self._searcher = Searcher(self.folder)
+        self._indexer: Indexer | None = None
         if model:
-            self.model = load(model, precision)
-            if create:
+            self.model = load_at(model, precision)
+            if create and not (self.folder / DATABASE).exists():
                 self._create()
         else:
             with transaction(self.folder) as store:
-                self.model = load(self._model_file(store.metadata("model")), precision)
+                self.model = load_at(self._model_file(store.metadata("model")), precision)
         with self.open():
             pass
 
     def _model_file(self, fingerprint: str) -> Path:
-        return self.folder / MODEL_PATTERN.replace("*", fingerprint)
+        return self.folder / f"model-{fingerprint}.safetensors"
 
     def _create(self) -> None:
-        ours = {self.folder / DATABASE, *self.folder.glob(MODEL_PATTERN)}
-        if self.folder.is_file() or (set(visible(self.folder)) - ours and not (self.folder / DATABASE).exists()):
+        others = [path for path in visible(self.folder) if not MODEL_NAME.fullmatch(path.name)]
+        if self.folder.is_file() or (others and not (self.folder / DATABASE).exists()):
             raise InputError(f"{self.folder} holds other files. Choose an empty or new gallery=.")
-        with locked(self.folder, wait=True):
+        with new_folders(self.folder), locked(self.folder, wait=True):
             if not (self.folder / DATABASE).exists():
                 # The gallery keeps its own copy, so that training on in the run folder cannot change it.
-                self.model.save(self._model_file(self.model.fingerprint))
+                self._keep(self.model)
                 with atomic(self.folder / DATABASE) as scratch:
                     create_database(scratch, model=self.model.fingerprint, size=sum(self.model.widths), epoch=0)
+
+    def _keep(self, model: Model) -> None:
+        model.save(self._model_file(model.fingerprint))
 
     @contextmanager
     def open(self, write: bool = False, lock: bool = False) -> Iterator[Store]:
         """Yield the records, once it is certain that they belong to this object's model."""
-        with (
-            locked(self.folder, wait=True) if write or lock else nullcontext(),
-            transaction(self.folder, write) as store,
-        ):
+        with sole_writer(self.folder) if write or lock else nullcontext(), transaction(self.folder, write) as store:
             if store.metadata("model") != self.model.fingerprint:
                 raise InputError(
                     f"{self.folder} holds another model's embeddings. Leave out model=, or move it with reindex."
@@ -102,142 +90,90 @@ class Gallery:
 
     def __len__(self) -> int:
         with self.open() as store:
-            return store.run("SELECT count(*) FROM entries").fetchone()[0]
+            return store.count()
 
-    def add(self, tracklets: Sequence[TrackletLike], person: str = "", camera: str = "", copy: bool = False) -> int:
+    def add(self, tracklets: Tracklets, person: Label = "", camera: Label = "", copy: bool = False) -> int:
         """Add tracklets, and return how many were new. `person` and `camera` label those that have no labels.
 
+        An entry that shows the same pixels is not added again, but takes the labels and paths given now.
         Files are referred to by path, unless `copy` is set. Arrays and Pillow images are always copied in.
         """
-        added, now, listed = 0, utc(datetime.now(UTC)), frames_of(tracklets)
-        for start in range(0, len(listed), ENTRIES_AT_ONCE):
-            rows = []
-            for position, frames in enumerate(listed[start : start + ENTRIES_AT_ONCE], start):
-                item = tracklets[position] if isinstance(tracklets, Sequence) else None
-                known = item if isinstance(item, Tracklet) else Tracklet((), _name(frames[0]))
-                entry = Entry(
-                    0, label(known.person or person), label(known.camera or camera), known.time or now, known.name
-                )
-                stored = [_stored(frame, copy) for frame in evenly(frames, self.model.card.descriptor.frames)]
-                rows.append((entry, digest(entry.person, entry.camera, known.time, *map(_identity, stored)), stored))
-            with self.open() as store:
-                rows = [row for row in rows if not store.has(row[1])]
-            vectors = self.model.embed([stored for *_, stored in rows])
-            with self.open(write=True) as store:
-                added += sum(store.add(*row, vector) for row, vector in zip(rows, vectors, strict=True))
-        return added
+        described = _described(tracklets, as_label(person, "person"), as_label(camera, "camera"))
+        self._indexer = self._indexer or Indexer(self.folder, self.open, self.model)
+        return self._indexer.add(described, copy)
 
     def search(
         self,
-        queries: Sequence[TrackletLike] | Frame,
+        queries: Tracklets,
         top: int = 10,
-        cameras: Sequence[str] = (),
+        cameras: Iterable[Label] | Label = (),
         false_alarms: float = FALSE_ALARMS,
         engine: str = "exact",
     ) -> list[Result]:
         """Return each query's nearest entries. A stranger gets a match about `false_alarms` of the time."""
-        listed = frames_of(queries)
-        named = queries if isinstance(queries, list | tuple) else listed
-        names = [
-            item.name if isinstance(item, Tracklet) else _name(own[0]) for item, own in zip(named, listed, strict=True)
-        ]
-        return self.nearest(self.model.embed(listed), names, top, cameras, false_alarms, engine)
+        options, described = Options(top, as_labels(cameras, "cameras"), false_alarms, engine), _described(queries)
+        embeddings = self.model.embed([frames for _, frames in described])
+        return self._search(embeddings, [entry.path for entry, _ in described], options)
 
     def nearest(
         self,
         embeddings: np.ndarray,
         names: Sequence[str],
         top: int = 10,
-        cameras: Sequence[str] = (),
+        cameras: Iterable[Label] | Label = (),
         false_alarms: float = FALSE_ALARMS,
         engine: str = "exact",
     ) -> list[Result]:
         """Search with embeddings [q, d] that this gallery's model made."""
+        return self._search(embeddings, names, Options(top, as_labels(cameras, "cameras"), false_alarms, engine))
+
+    def _search(self, embeddings: np.ndarray, names: Sequence[str], options: Options) -> list[Result]:
         # Building an index writes a file, which must not race with a deletion.
-        with self.open(lock=engine == "faiss") as store:
-            state = store.state
-            allowed = (
-                self._remembered("filter", (state, *cameras), lambda: self._allowed(store, cameras))
-                if cameras
-                else None
-            )
-            if not state[1] or not len(embeddings):
-                return [Result(name, 0.0, []) for name in names]
-            finder = self._remembered(engine, state, lambda: ENGINES[engine](store, self.folder))
-            size = len(finder.ids) if allowed is None else int(np.count_nonzero(allowed))
-            limit = self.model.calibration.gallery_threshold(false_alarms, size)
-            return [
-                Result(name, limit, self._hits(store, query, np.sort(ids), top, limit))
-                for name, query, ids in zip(names, embeddings, finder.candidates(embeddings, top, allowed), strict=True)
-            ]
+        with self.open(lock=options.engine == "faiss") as store:
+            return self._searcher.search(store, self.model.calibration, embeddings, names, options)
 
-    def _remembered(self, name: str, key: Any, make: Callable[[], T]) -> T:
-        """Return what `make` gave last time, unless `key` has changed."""
-        if name not in self._memory or self._memory[name][0] != key:
-            self._memory.pop(name, None)  # first, so that a large gallery is not in memory twice
-            self._memory[name] = key, make()
-        return self._memory[name][1]
+    def delete(self, person: Label = None, before: date | str | None = None, dry_run: bool = False) -> int:
+        """Erase a person's entries, or those older than a time, or with both only that person's old ones.
 
-    def _allowed(self, store: Store, cameras: Sequence[str]) -> np.ndarray:
-        """Return a mask over all entries of those from some cameras."""
-        known = store.cameras()
-        for camera in set(cameras) - set(known):
-            raise InputError(f"{self.folder} has no camera '{camera}'. {suggestion(camera, known)}")
-        return np.isin(store.ids(), store.ids(cameras))
-
-    def _hits(self, store: Store, query: np.ndarray, ids: np.ndarray, top: int, limit: float) -> list[Hit]:
-        distances = squared_lengths(store.vectors(ids) - query)
-        chances = self.model.calibration.probability(distances)
-        return [
-            Hit(*store.entry(ids[i]), float(distances[i]), float(chances[i]), bool(distances[i] < limit))
-            for i in distances.argsort(kind="stable")[:top]
-        ]
-
-    def delete(self, person: str = "", before: datetime | None = None) -> int:
-        """Erase a person's entries, or those older than a time, or with both only that person's old ones."""
-        if not person and not before:
-            raise InputError("Say what to delete, with person= or before=.")
-        with self.open(write=True) as store:
-            if count := store.delete(label(person), utc(before) if before else ""):
-                self._invalidate(store)
+        Return their number. Exports that still hold them are logged; `keras_reid.delete` can replace those.
+        """
+        count, holders = erase(self.folder, Selection.of(person, before), dry_run)
+        self._searcher.forget()
+        for warning in warnings_about(holders, dry_run):
+            log(warning)
         return count
 
-    def reindex(self, model: str | os.PathLike[str] | Model) -> int:
-        """Embed every entry again with another model. If any frame is missing, nothing changes."""
-        model = load(model, self.precision)
+    def reindex(self, model: ModelLike, drop_missing: bool = False) -> int:
+        """Embed every entry again with another model, and return their number.
+
+        If an entry's files are gone or show something else, nothing changes, unless `drop_missing` deletes it.
+        """
+        model = load_at(model, self.precision or getattr(model, "precision", self.model.precision))
         with self.open(write=True) as store:
-            ids = store.ids()
-            parts = (ids[start : start + ENTRIES_AT_ONCE] for start in range(0, len(ids), ENTRIES_AT_ONCE))
-            vectors = chain.from_iterable(model.embed([store.frames(id) for id in part]) for part in parts)
-            for id, vector in zip(ids, vectors, strict=True):
-                store.put_vector(id, vector)
-            model.save(self._model_file(model.fingerprint))
-            store.set_metadata(model=model.fingerprint, size=sum(model.widths))
-            self._invalidate(store)
-        self.model = model
+            dropped = embed_again(store, self.folder, model, drop_missing)
+            self._keep(model)
+            note_frame_limit(store, self.model.card.descriptor.frames)
+        self.model, self._indexer = model, None
+        self._searcher.forget()
         with self.open(lock=True):
-            for old in set(self.folder.glob(MODEL_PATTERN)) - {self._model_file(model.fingerprint)}:
-                old.unlink()
-        return len(ids)
-
-    def _invalidate(self, store: Store) -> None:
-        store.set_metadata(epoch=store.metadata("epoch") + 1)
-        forget_indexes(self.folder)
-        self._memory.clear()
+            for path in set(self.folder.iterdir()) - {self._model_file(model.fingerprint)}:
+                if MODEL_NAME.fullmatch(path.name):
+                    path.unlink()
+        if dropped:
+            log(f"Deleted {dropped} entries whose images are gone or have changed.")
+        return len(self)
 
 
-def _name(frame: Frame) -> str:
-    return os.fspath(frame) if isinstance(frame, str | os.PathLike) else ""
-
-
-def _stored(frame: Frame, copy: bool) -> str | bytes:
-    return os.path.abspath(_name(frame)) if _name(frame) and not copy else encode(read_image(frame))
-
-
-def _identity(frame: str | bytes) -> str:
-    try:
-        return hashlib.sha256(
-            frame if isinstance(frame, bytes) else frame.encode() + Path(frame).read_bytes()
-        ).hexdigest()
-    except OSError as error:
-        raise InputError(f"{frame!s} cannot be read ({error.strerror}). Replace or remove it.") from error
+def _described(tracklets: Any, person: str = "", camera: str = "") -> list[tuple[Entry, Sequence[Frame]]]:
+    """Return each tracklet's labels and frames. A generator is read once."""
+    if isinstance(tracklets, Tracklet):
+        tracklets = [tracklets]
+    is_array_or_frame = not isinstance(tracklets, Iterable) or isinstance(tracklets, str | bytes | np.ndarray)
+    items: list[Any] = frames_of(tracklets) if is_array_or_frame else list(tracklets)
+    described = []
+    for item, frames in zip(items, frames_of(items), strict=True):
+        name = os.fspath(frames[0]) if isinstance(frames[0], str | os.PathLike) else ""
+        own = item if isinstance(item, Tracklet) else Tracklet((), name)
+        labels = as_label(own.person, "person") or person, as_label(own.camera, "camera") or camera
+        described.append((Entry(0, *labels, own.time, printable(own.name)), frames))
+    return described

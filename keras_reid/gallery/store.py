@@ -3,14 +3,14 @@
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_reid.errors import InputError
-from keras_reid.files import FORMAT_VERSION
+from keras_reid.errors import InputError, writing
+from keras_reid.files import FORMAT_VERSION, locked
 
 DATABASE = "gallery.sqlite"
 BUSY_SECONDS = 600
@@ -29,6 +29,19 @@ CREATE TABLE exports (path TEXT PRIMARY KEY, last_id INTEGER, top INTEGER, stale
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+# What later releases add. Every writer runs these, and readers must do without them.
+ADDITIONS = (
+    # An entry that is listed here has a null `entries.digest`, which in 0.2.0 hashed its labels, paths and files.
+    "CREATE TABLE IF NOT EXISTS pixels (id INTEGER PRIMARY KEY REFERENCES entries ON DELETE CASCADE, digest TEXT)",
+    "CREATE INDEX IF NOT EXISTS pixels_by_digest ON pixels (digest)",
+    # Takes over the rows of `exports`, where a second export to one path would replace the first.
+    """CREATE TABLE IF NOT EXISTS exported (
+        key INTEGER PRIMARY KEY AUTOINCREMENT, path, last_id INTEGER, top INTEGER, stale INTEGER,
+        gallery DEFAULT '', identity TEXT DEFAULT '', finished INTEGER DEFAULT 1)""",
+    "INSERT INTO exported (path, last_id, top, stale) SELECT path, last_id, top, stale FROM exports ORDER BY rowid",
+    "DELETE FROM exports WHERE true",
+)
+StoredFrame = str | bytes
 
 
 class Entry(NamedTuple):
@@ -39,29 +52,43 @@ class Entry(NamedTuple):
     path: str
 
 
-def create_database(path: Path, **facts: Any) -> None:
+def create_database(path: Path, **metadata: Any) -> None:
     with closing(sqlite3.connect(path)) as database, database:
         database.executescript(SCHEMA)
-        database.executemany("INSERT INTO facts VALUES (?, ?)", facts.items())
+        database.executemany("INSERT INTO facts VALUES (?, ?)", metadata.items())
+
+
+def _database(folder: Path) -> Path:
+    if not (folder / DATABASE).is_file():
+        raise InputError(f"{folder} is not a gallery. Make one with keras_reid index.")
+    return folder / DATABASE
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Keep other writers out of a gallery. Readers go on."""
+    with locked(_database(folder).parent, wait=True):
+        yield
 
 
 @contextmanager
 def transaction(folder: Path, write: bool = False) -> Iterator["Store"]:
     """Yield one consistent view of the gallery. Changes are kept only if the block ends well."""
-    if not (folder / DATABASE).is_file():
-        raise InputError(f"{folder} is not a gallery. Make one with keras_reid index.")
-    with closing(sqlite3.connect(folder / DATABASE, BUSY_SECONDS)) as database, database:
+    path = _database(folder)
+    with writing(path) if write else nullcontext(), closing(sqlite3.connect(path, BUSY_SECONDS)) as database, database:
         try:
             version = database.execute("PRAGMA user_version").fetchone()[0]
         except sqlite3.OperationalError:
             raise
         except sqlite3.DatabaseError as error:
-            raise InputError(f"{folder / DATABASE} is damaged ({error}). Restore it from a copy.") from error
+            raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
         if version > FORMAT_VERSION:
             raise InputError(f"{folder} was written by a newer keras_reid. Upgrade to open it.")
         # Deleted rows are overwritten with zeros, and not just unlinked.
         database.executescript("PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;")
         database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        for statement in ADDITIONS if write else ():
+            database.execute(statement)
         yield Store(database)
 
 
@@ -69,17 +96,33 @@ class Store:
     def __init__(self, database: sqlite3.Connection) -> None:
         self.run = database.execute
 
-    def metadata(self, name: str) -> Any:
-        return self.run("SELECT value FROM facts WHERE name = ?", [name]).fetchone()[0]
+    def has_table(self, name: str) -> bool:
+        return bool(self.run("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchone())
 
-    def set_metadata(self, **facts: Any) -> None:
-        for name, value in facts.items():
-            self.run("UPDATE facts SET value = ? WHERE name = ?", [value, name])
+    def metadata(self, name: str, default: Any = None) -> Any:
+        row = self.run("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
+        return row[0] if row else default
+
+    def set_metadata(self, **metadata: Any) -> None:
+        for name, value in metadata.items():
+            self.run("REPLACE INTO facts VALUES (?, ?)", [name, value])
 
     @property
-    def state(self) -> tuple[int, int]:
-        """The number of deletions and re-embeddings so far, and the last id. Any change alters one of them."""
-        return self.metadata("epoch"), self.run("SELECT coalesce(max(id), 0) FROM entries").fetchone()[0]
+    def epoch(self) -> int:
+        """The number of deletions and re-embeddings so far. Within an epoch, embeddings are only appended."""
+        return self.metadata("epoch")
+
+    @property
+    def revision(self) -> int:
+        """The number of changes to entries' labels so far."""
+        return self.metadata("revision", 0)
+
+    @property
+    def last_id(self) -> int:
+        return self.run("SELECT coalesce(max(id), 0) FROM entries").fetchone()[0]
+
+    def count(self) -> int:
+        return self.run("SELECT count(*) FROM entries").fetchone()[0]
 
     def ids(self, cameras: Sequence[str] = ()) -> np.ndarray:
         query = "SELECT id FROM entries" + (" WHERE camera IN (SELECT value FROM json_each(?))" if cameras else "")
@@ -92,7 +135,16 @@ class Store:
     def entry(self, id: int) -> Entry:
         return Entry(*self.run("SELECT id, person, camera, time, path FROM entries WHERE id = ?", [int(id)]).fetchone())
 
-    def frames(self, id: int) -> list[str | bytes]:
+    def put_entry(self, entry: Entry) -> None:
+        self.run("UPDATE entries SET person = ?, camera = ?, time = ?, path = ? WHERE id = ?", [*entry[1:], entry.id])
+        self.set_metadata(revision=self.revision + 1)
+
+    def put_frames(self, id: int, frames: Sequence[StoredFrame]) -> None:
+        self.run("DELETE FROM frames WHERE id = ?", [int(id)])
+        for frame in frames:
+            self.run("INSERT INTO frames VALUES (?, ?)", [int(id), frame])
+
+    def frames(self, id: int) -> list[StoredFrame]:
         return [row[0] for row in self.run("SELECT frame FROM frames WHERE id = ? ORDER BY rowid", [int(id)])]
 
     def vectors(self, ids: np.ndarray) -> np.ndarray:
@@ -109,27 +161,40 @@ class Store:
     def put_vector(self, id: int, vector: np.ndarray) -> None:
         self.run("REPLACE INTO embeddings VALUES (?, ?)", [int(id), vector.astype("<f4").tobytes()])
 
-    def has(self, digest: str) -> bool:
-        return bool(self.run("SELECT 1 FROM entries WHERE digest = ?", [digest]).fetchone())
+    def with_pixels(self, digest: str) -> list[int]:
+        """Return the entries that show these pixels. Only release 0.2.0 made more than one."""
+        return [row[0] for row in self.run("SELECT id FROM pixels WHERE digest = ? ORDER BY id", [digest])]
 
-    def add(self, entry: Entry, digest: str, frames: Sequence[str | bytes], vector: np.ndarray) -> bool:
-        """Add an entry under a new id, unless the same one is there."""
-        if self.has(digest):
-            return False
-        id = self.run("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", [*entry[1:], digest]).lastrowid or 0
+    def pixels(self, id: int) -> str:
+        return self.run("SELECT digest FROM pixels WHERE id = ?", [int(id)]).fetchone()[0]
+
+    def put_pixels(self, id: int, digest: str) -> None:
+        self.run("REPLACE INTO pixels VALUES (?, ?)", [int(id), digest])
+        self.run("UPDATE entries SET digest = NULL WHERE id = ? AND digest NOTNULL", [int(id)])
+
+    def without_pixels(self) -> list[int]:
+        """Return the entries of release 0.2.0 whose pixels have not been hashed yet."""
+        return sorted(row[0] for row in self.run("SELECT id FROM entries WHERE digest > ''"))
+
+    def old_digest(self, id: int) -> str | None:
+        row = self.run("SELECT digest FROM entries WHERE id = ?", [int(id)]).fetchone()
+        return row and row[0]
+
+    def add(self, entry: Entry, digest: str, frames: Sequence[StoredFrame], vector: np.ndarray) -> None:
+        """Add an entry under an id that was never used. `digest` is that of its pixels."""
+        id = self.run("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, NULL)", entry[1:]).lastrowid or 0
+        self.put_pixels(id, digest)
         self.put_vector(id, vector)
-        for frame in frames:
-            self.run("INSERT INTO frames VALUES (?, ?)", [id, frame])
-        return True
+        self.put_frames(id, frames)
 
-    def delete(self, person: str, before: str) -> int:
-        """Delete the entries that meet every condition given, and mark the exports that hold any."""
-        where, values = "(? = '' OR person = ?) AND (? = '' OR time < ?)", [person, person, before, before]
-        self.run(f"UPDATE exports SET stale = 1 WHERE last_id >= (SELECT min(id) FROM entries WHERE {where})", values)
-        return self.run(f"DELETE FROM entries WHERE {where}", values).rowcount
+    def matching(self, person: str | None, before: str | None) -> list[int]:
+        """Return the entries that meet every condition given. With no condition, there are none."""
+        conditions = {"person = ?": person, "time < ?": before}
+        given = {condition: value for condition, value in conditions.items() if value is not None}
+        rows = self.run(f"SELECT id FROM entries WHERE {' AND '.join(given) or 'false'}", list(given.values()))
+        return sorted(row[0] for row in rows)
 
-    def note_export(self, path: Path, last_id: int, top: int) -> None:
-        self.run("REPLACE INTO exports VALUES (?, ?, ?, 0)", [str(path), last_id, top])
-
-    def stale_exports(self) -> dict[Path, int]:
-        return {Path(path): top for path, top in self.run("SELECT path, top FROM exports WHERE stale ORDER BY rowid")}
+    def delete(self, ids: Sequence[int]) -> None:
+        """Delete entries, and mark the exports that hold any."""
+        self.run("UPDATE exported SET stale = 1 WHERE last_id >= ?", [min(ids)])
+        self.run("DELETE FROM entries WHERE id IN (SELECT value FROM json_each(?))", [json.dumps(list(ids))])

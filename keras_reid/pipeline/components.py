@@ -11,12 +11,12 @@ from keras_reid.data.checks import require_sound
 from keras_reid.data.records import Dataset, Tracklet
 from keras_reid.datasets import labelled_dataset
 from keras_reid.errors import InputError, Rejected
+from keras_reid.exporting.server_config import register
 from keras_reid.exporting.versions import (
     METADATA_FILE,
     WITHDRAWN,
     metadata_of,
     next_version,
-    register,
     served_version,
     versions,
 )

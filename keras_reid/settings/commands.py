@@ -1,9 +1,10 @@
 """The settings of every command but `train`."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from keras_reid.settings.schema import Group, Listed, Precision, Source, Train, option
 
@@ -11,9 +12,22 @@ MODEL = "a run folder or a preset's name"
 PRECISION = "auto is bfloat16 on processors that have it"
 
 
+def iso_time(value: Any) -> datetime | None:
+    """Read a date, or a date and time, in ISO 8601. Digits alone are a date, and never seconds since 1970."""
+    if value is None or isinstance(value, datetime):
+        return value
+    parts = re.fullmatch(r"(\d{4}-\d\d-\d\d|\d{8})(?:[Tt ](.+)|(\d{6}))?", str(value).strip())
+    if not parts:
+        raise ValueError("Write a date, such as 2026-03-01, or a time, such as 2026-03-01T14:30+01:00")
+    return datetime.fromisoformat(f"{parts[1]}T{parts[2] or parts[3] or '00'}".upper())
+
+
+Time = Annotated[datetime | None, BeforeValidator(iso_time)]
+
+
 class Evaluate(Source):
     model: str = option(..., MODEL)
-    out: str = option("", "a folder for metrics.json and report.html; a run on its own data uses its own")
+    out: str = option("", "a folder for metrics.json and report.html; by default, one in the run")
     ap: Literal["mean", "trapezoid"] = option("mean", "the formula for average precision")
     table: bool = option(False, "add the RTL paper's B7 to H4 table, fitted on the training people")
     kernel: bool = option(False, "add the exponential kernel over the query set")
@@ -55,12 +69,14 @@ class Index(Source):
     data: str = option(..., "a folder, manifest, video or image", min_length=1)
     gallery: str = option(..., "the gallery folder", min_length=1)
     model: str = option("", f"{MODEL}; an existing gallery knows its own")
+    keep_images: bool = option(False, "store the pictures in the gallery, so that reindex never needs the files")
     precision: Precision = option("auto", PRECISION)
 
 
 class Reindex(Group):
     gallery: str = option(..., "the gallery folder")
     model: str = option(..., MODEL)
+    drop_missing: bool = option(False, "delete the entries whose image files are gone or have changed")
     precision: Precision = option("auto", PRECISION)
 
 
@@ -80,9 +96,12 @@ class Search(Group):
 
 class Delete(Group):
     gallery: str = option(..., "the gallery folder")
-    person: str = option("", "delete this person's entries")
-    before: datetime | None = option(None, "delete entries older than this ISO 8601 time")
+    person: str | None = option(None, "delete this person's entries")
+    before: Time = option(None, "delete entries older than this ISO 8601 time; with no zone, UTC")
     reexport: bool = option(False, "replace exported versions that hold the entries by one without them")
+    exports: str = option("", "a folder to look through for exported versions that have moved")
+    forget_missing: bool = option(False, "stop reporting exported versions that cannot be found")
+    dry_run: bool = option(False, "show what would be deleted, and change nothing")
 
 
 class Link(Group):
