@@ -10,12 +10,11 @@ import urllib.request
 from pathlib import Path
 from typing import Any
 
-FRAMES = 16  # A batching server needs every request padded to the same length.
+PAD_TO = 0  # For a server with batching on, one length that every client uses and no tracklet exceeds.
 
 
 def tracklet(paths: list[Path]) -> list[bytes]:
-    chosen = paths if len(paths) <= FRAMES else [paths[(2 * i + 1) * len(paths) // (2 * FRAMES)] for i in range(FRAMES)]
-    return [path.read_bytes() for path in chosen] + [b""] * (FRAMES - len(chosen))
+    return [path.read_bytes() for path in paths] + [b""] * (PAD_TO - len(paths))
 
 
 def rest_body(query: list[Path], gallery: list[Path]) -> bytes:

@@ -90,6 +90,10 @@ def test_link_joins_tracks_and_writes_labels_to_correct(run, tmp_path, capsys):
     manifest = tmp_path / "out/people/manifest.csv"
     assert keras_reid.inspect(manifest).counts["all"] == {"people": 4, "cameras": 2, "tracklets": 6, "frames": 36}
     assert len(list((tmp_path / "out/people/sheets").iterdir())) == 4
-    manifest.write_bytes(manifest.read_bytes().replace(b",4,b,", b",3,b,"))
+    corrected = manifest.read_bytes().replace(b",4,b,", b",3,b,")
+    manifest.with_name("manifest-corrected.csv").write_bytes(corrected)
+    assert cli(capsys, "link", model=run, out=tmp_path / "out", **inputs)[0] == 0
+    assert keras_reid.inspect(manifest.with_name("manifest-corrected.csv")).counts["all"]["people"] == 3
+    manifest.write_bytes(corrected)
     assert "your own changes" in cli(capsys, "link", model=run, out=tmp_path / "out", **inputs)[2]
     assert "overwrite an input" in cli(capsys, "link", model=run, out=inputs["tracks"], **inputs)[2]

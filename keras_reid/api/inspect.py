@@ -7,13 +7,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from keras_reid.api.outputs import is_contact_sheet
 from keras_reid.data.checks import Findings, check_dataset
 from keras_reid.data.images import contact_sheet
 from keras_reid.data.records import Dataset, Tracklet, by_person, evenly, group, people_of
 from keras_reid.data.splits import hold_out
 from keras_reid.datasets import read_dataset, split_dataset
 from keras_reid.errors import InputError
-from keras_reid.files import atomic
+from keras_reid.files import atomic, require_replaceable
 from keras_reid.settings.commands import Inspect
 from keras_reid.settings.parse import check
 
@@ -62,6 +63,8 @@ def _count(tracklets: Sequence[Tracklet]) -> dict[str, int]:
 def inspect(data: str | PathLike[str] = "", **values: Any) -> Inspection:
     """Read a dataset as `train` would. The result has `counts` and `findings`."""
     settings = check(Inspect, values, {"data": data})
+    if settings.out:
+        require_replaceable(Path(settings.out), is_contact_sheet, "out")
     dataset = read_dataset(settings.source())
     if "" not in people_of(dataset.tracklets):
         dataset = split_dataset(dataset, settings.source())

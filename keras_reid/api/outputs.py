@@ -3,7 +3,11 @@
 import zipfile
 from pathlib import Path
 
+from keras_reid.data.images import contact_sheet, read_image
+from keras_reid.errors import InputError
+
 HEAD_BYTES = 2048
+NEARLY_WHITE = 230  # after JPEG
 
 
 def _begins_with_all(path: Path, *marks: bytes) -> bool:
@@ -33,3 +37,13 @@ def is_embeddings(path: Path) -> bool:
         return False
     with zipfile.ZipFile(path) as arrays:
         return set(arrays.namelist()) == {"embeddings.npy", "paths.npy", "people.npy", "cameras.npy"}
+
+
+def is_contact_sheet(path: Path) -> bool:
+    """Whether an image is a whole number of a sheet's cells, with their white margin."""
+    try:
+        pixels = read_image(path)
+    except InputError:
+        return False
+    width, height = contact_sheet([[pixels]]).size
+    return pixels.shape[0] % height == pixels.shape[1] % width == 0 and pixels[0].mean() > NEARLY_WHITE

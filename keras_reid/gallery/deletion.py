@@ -1,11 +1,13 @@
 """Erasing entries, and finding where they remain. No TensorFlow is imported."""
 
+import sqlite3
 import tempfile
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from keras_reid.console import log
 from keras_reid.data.manifest import utc
 from keras_reid.errors import InputError
 from keras_reid.files import PARTIAL_PREFIX, clear_leftovers, locked, unmarked_scratch
@@ -40,15 +42,18 @@ def erase(
     folder: Path, selection: Selection, dry_run: bool = False, further: Sequence[Path] = ()
 ) -> tuple[int, list[Located]]:
     """Erase entries. Return their number, and the exports that hold these or any erased before."""
-    with nullcontext() if dry_run else sole_writer(folder), transaction(folder, write=not dry_run) as store:
-        ids, located = store.matching(*selection), locate(store, folder, further)
-        killed = [export for export in located if _was_killed(export, folder)]
+    with nullcontext() if dry_run else sole_writer(folder):
+        with transaction(folder, write=not dry_run) as store:
+            ids, located = store.matching(*selection), locate(store, folder, further)
+            killed = [export for export in located if _was_killed(export, folder)]
+            if not dry_run:
+                note_places(store, folder, located)
+                _clear_partial_work(folder, located)
+                for export in killed:
+                    forget(store, export.record)
+                erase_ids(store, folder, ids)
         if not dry_run:
-            note_places(store, folder, located)
-            _clear_partial_work(folder, located)
-            for export in killed:
-                forget(store, export.record)
-            erase_ids(store, folder, ids)
+            scrub(folder)
     holders = [export for export in located if export.record.stale or (ids and ids[0] <= export.record.last_id)]
     return len(ids), [export for export in holders if export not in killed]
 
@@ -57,6 +62,22 @@ def erase_ids(store: Store, folder: Path, ids: Sequence[int]) -> None:
     if ids:
         store.delete(ids)
         start_epoch(store, folder)
+
+
+def scrub(folder: Path) -> None:
+    """Rewrite the database, unless that was done after the last deletion.
+
+    SQLite zeroes a deleted row, but not the copies that it left behind when it moved the row between pages.
+    """
+    try:
+        with transaction(folder) as store:
+            if store.metadata("scrubbed_epoch", 0) == (epoch := store.epoch):
+                return
+            store.run("COMMIT")  # VACUUM is a transaction of its own.
+            store.run("VACUUM")
+            store.set_metadata(scrubbed_epoch=epoch)
+    except sqlite3.OperationalError as error:
+        log(f"{folder} may hold traces of deleted entries ({error}). Make room on the disk, and run delete again.")
 
 
 def _was_killed(export: Located, folder: Path) -> bool:

@@ -16,7 +16,7 @@ from keras_reid.data.images import Frame
 from keras_reid.data.records import Tracklet
 from keras_reid.errors import InputError
 from keras_reid.files import atomic, locked, new_folders, visible
-from keras_reid.gallery.deletion import Selection, erase, warnings_about
+from keras_reid.gallery.deletion import Selection, erase, scrub, warnings_about
 from keras_reid.gallery.identity import note_frame_limit
 from keras_reid.gallery.indexing import Indexer
 from keras_reid.gallery.labels import Label, as_label, as_labels, printable
@@ -160,6 +160,8 @@ class Gallery:
                 if MODEL_NAME.fullmatch(path.name):
                     path.unlink()
         if dropped:
+            with sole_writer(self.folder):
+                scrub(self.folder)
             log(f"Deleted {dropped} entries whose images are gone or have changed.")
         return len(self)
 
