@@ -27,20 +27,22 @@ _HOMES = {
     "index": "api.gallery",
     "reindex": "api.gallery",
     "find": "api.gallery",
-    "delete": "api.gallery",
+    "delete": "api.delete",
     "link": "api.link",
     "load": "models.model",
     "ReIDModel": "models.model",
     "Backbone": "models.backbone",
     "Gallery": "gallery.gallery",
 }
+_WITHOUT_TENSORFLOW = ("api.delete", "api.inspect")
 _KERAS_CLASSES = {"ReIDModel": "models.model", "Backbone": "models.backbone"}
 _KERAS_CLASSES |= dict.fromkeys(("IDBTCA", "LOMO", "ResidualUnit", "XQDA"), "layers")
 __all__ = ["InputError", "layers", *_HOMES]
 
 
 def _home(module: str) -> ModuleType:
-    runtime.start()
+    if module not in _WITHOUT_TENSORFLOW:
+        runtime.start()
     return importlib.import_module(f"keras_reid.{module}")
 
 
