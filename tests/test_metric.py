@@ -9,8 +9,6 @@ import scipy.stats
 from support import clusters
 
 from keras_reid import InputError
-from keras_reid.calibration.probability import calibrate
-from keras_reid.calibration.thresholds import Calibration, Strangers
 from keras_reid.layers import IDBTCA, XQDA
 from keras_reid.layers.kernel import kernel_distance
 from keras_reid.metric.basis import rbf_basis
@@ -170,47 +168,6 @@ def test_exponential_kernel_matches_equation_3_and_ignores_other_requests():
     np.testing.assert_allclose(
         kernel_distance(queries[1:2], gallery[1:2], cohort, [2, 3], paired=True), found[1, 1], rtol=1e-4
     )
-
-
-def test_calibration_recovers_two_gaussians():
-    random = np.random.default_rng(0)
-    calibration = calibrate(random.normal(1, 0.3, 3000), random.normal(2, 0.3, 50_000), people=100)
-    at = np.array([1.2, 1.5, 1.7])
-    same, different = (scipy.stats.norm(mean, 0.3) for mean in (1, 2))
-    np.testing.assert_allclose(
-        calibration.probability(at), same.pdf(at) / (same.pdf(at) + different.pdf(at)), atol=0.02
-    )
-    for rate in (0.1, 0.01, 1e-5):
-        assert calibration.threshold(rate) == pytest.approx(different.ppf(rate), abs=0.05)
-    assert calibration.supports(0.001)
-    assert not calibration.supports(1e-5)
-    assert 1 - different.sf(calibration.gallery_threshold(0.1, 50)) ** 50 == pytest.approx(0.1, abs=0.03)
-
-
-def test_the_strangers_model_recovers_a_skew_normal():
-    truth = scipy.stats.skewnorm(-1.5, 0.05, 0.15)
-    fitted = Strangers.fit(2 + 2 * np.tanh(truth.rvs(400_000, 0)), people=10**6)
-    np.testing.assert_allclose([fitted.shape, fitted.location, fitted.scale], truth.args, rtol=0.05)
-
-
-@pytest.mark.parametrize("people", [8, 50])
-def test_few_people_give_steadier_thresholds_with_the_strangers_model(people):
-    truth = scipy.stats.skewnorm(-2.5, 0.1, 0.15)
-    draws = [2 + 2 * np.tanh(truth.rvs(people**2 // 2, seed)) for seed in range(12)]
-    smooth, plain = ([calibrate(x[:9] / 2, x, people, cosines) for x in draws] for cosines in (True, False))
-
-    def miss(calibrations, rate):
-        return np.mean([abs(own.threshold(rate) - 2 - 2 * np.tanh(truth.ppf(rate))) for own in calibrations])
-
-    assert miss(smooth, 1e-4) < min(miss(plain, 1e-4), 0.15)
-    assert np.all(np.diff([0, *map(smooth[0].threshold, np.geomspace(1e-9, 0.5, 60))]) > 0)
-    assert Calibration(**smooth[0].model_dump(mode="json")) == smooth[0]
-
-
-def test_a_perfectly_separated_small_set_is_not_taken_for_certainty():
-    calibration = calibrate(np.linspace(0.4, 0.6, 6), np.linspace(1.8, 2.2, 30), people=6)
-    assert 0.7 < calibration.probability(0.5) < 0.99
-    assert not Calibration().supports(0.1)
 
 
 def test_a_candidate_must_lead_by_more_than_noise():

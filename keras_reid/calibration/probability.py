@@ -1,39 +1,18 @@
 """Fitting the match probability and the thresholds, with TensorFlow Probability."""
 
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 import scipy.optimize
 
-from keras_reid.calibration.thresholds import Calibration, Strangers
-from keras_reid.runtime import muted
+from keras_reid.calibration.thresholds import Calibration, tfp
 
 EVENTS_TO_SUPPORT_A_RATE = 10
-EVENTS_TO_TRUST_HALF = 30
 
 
-def tfp() -> ModuleType:
-    """Import TensorFlow Probability, which takes seconds, only once it is needed."""
-    with muted():
-        import tensorflow_probability
-
-    return tensorflow_probability
-
-
-def calibrate(same: np.ndarray, different: np.ndarray, people: int, cosines: bool = False) -> Calibration:
-    """Calibrate on the distances between held-out pairs of one person, and of different people.
-
-    With `cosines`, distances are between unit vectors, and a skew-normal steadies the few pairs in their tail.
-    """
-    lowest = min(EVENTS_TO_SUPPORT_A_RATE / len(different), 0.25)
-    rates = np.geomspace(lowest, 0.5, 24)
-    thresholds, strangers = np.quantile(different, rates), Strangers.fit(different, people) if cosines else None
-    if strangers:
-        # Many images of a few people are still few lookalikes, so events are counted in pairs of people.
-        events = rates * people**2 / 2
-        trust = events / (events + EVENTS_TO_TRUST_HALF)
-        thresholds = trust * thresholds + (1 - trust) * strangers.quantile(rates)
+def calibrate(same: np.ndarray, different: np.ndarray, people: int) -> Calibration:
+    """Calibrate on the distances between held-out pairs of one person, and of different people."""
+    rates = np.geomspace(min(EVENTS_TO_SUPPORT_A_RATE / len(different), 0.25), 0.5, 24)
     slope, intercept = _logistic(same, different)
     return Calibration(
         slope=slope,
@@ -42,8 +21,7 @@ def calibrate(same: np.ndarray, different: np.ndarray, people: int, cosines: boo
         same_pairs=len(same),
         different_pairs=len(different),
         rates=rates.tolist(),
-        thresholds=np.maximum.accumulate(thresholds).tolist(),
-        strangers=strangers,
+        thresholds=np.quantile(different, rates).tolist(),
     )
 
 

@@ -1,52 +1,40 @@
-"""What a distance means: its match probability, and thresholds for false-accept rates."""
+"""What a distance means for a pair on its own: its match probability, and thresholds for false-accept rates."""
 
 from statistics import NormalDist
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
+from keras_reid.runtime import muted
+
 REPORTED_RATES = (0.1, 0.01, 0.001, 0.0001)
-TAIL_RATE = 0.01
 FALSE_ALARMS = 0.1  # the share of strangers that a search may match, unless told otherwise
-# Lookalikes give strangers' distances a long lower tail, which a few people understate.
-USUAL_SKEW, PEOPLE_TO_OUTWEIGH_IT = -0.7, 20
+# A handful of people holds no lookalikes, so their own tail is far too thin to continue.
+USUAL_TAIL_EXPONENT, PEOPLE_TO_OUTWEIGH_IT = 0.125, 20
 
 
-class Strangers(BaseModel):
-    """The distances of different people's unit vectors, as a skew-normal of their cosines' Fisher transform."""
+def tfp() -> ModuleType:
+    """Import TensorFlow Probability, which takes seconds, only once it is needed."""
+    with muted():
+        import tensorflow_probability
 
-    shape: float
-    location: float
-    scale: float
+    return tensorflow_probability
 
-    @classmethod
-    def fit(cls, distances: np.ndarray, people: int) -> "Strangers":
-        """Match the first three moments."""
-        z = -np.arctanh(np.clip(1 - distances.astype(float) / 2, -0.999, 0.999))
-        # Strangers' cosines average 0 or more, so a mean past a right angle is the luck of a small draw.
-        mean = min(z.mean(), 0.0)
-        deviation = max(np.sqrt(np.mean((z - mean) ** 2)), 1e-6)
-        seen = np.mean(((z - z.mean()) / deviation) ** 3)
-        skew = np.clip(np.average([seen, USUAL_SKEW], weights=[people, PEOPLE_TO_OUTWEIGH_IT]), -0.99, 0.99)
-        offset = np.cbrt(2 * skew / (4 - np.pi))  # of the mean from the location, in deviations
-        delta = np.sqrt(np.pi / 2) * offset / np.hypot(1, offset)
-        return cls(
-            shape=delta / np.sqrt(1 - delta**2),
-            location=mean - offset * deviation,
-            scale=deviation * np.hypot(1, offset),
-        )
 
-    def quantile(self, rates: Any) -> np.ndarray:
-        from scipy.stats import skewnorm  # slow to import, and not needed to list the presets
-
-        return 2 + 2 * np.tanh(skewnorm.ppf(rates, self.shape, self.location, self.scale))
+def pair_rate(false_alarms: Any, comparisons: Any) -> Any:
+    """Return the rate for each of some independent comparisons at which any errs `false_alarms` of the time."""
+    return -np.expm1(np.log1p(-false_alarms) / np.maximum(comparisons, 1))
 
 
 class Calibration(BaseModel):
-    """The defaults are for a model with no validation people, whose strangers lie about 2 apart."""
+    """The distances of one person's pairs and of different people's, as two Gaussians and a table of quantiles.
 
-    slope: float = 8.0
+    The defaults are for a model with no validation people, whose strangers lie about 2 apart.
+    """
+
+    slope: float = 8.0  # with the intercept, the Gaussians' log likelihood ratio as a line in the distance
     intercept: float = 10.0
     prior: float = 0.5
     people: int = 0
@@ -54,45 +42,66 @@ class Calibration(BaseModel):
     different_pairs: int = 0
     rates: list[float] = []  # false-accept rates that the pairs support, rising
     thresholds: list[float] = []
-    strangers: Strangers | None = None
+
+    @property
+    def even_odds(self) -> float:
+        """The distance at which one person and two are equally likely."""
+        return self.intercept / self.slope
+
+    def distributions(self, dtype: Any = np.float32) -> tuple[Any, Any]:
+        """Return the TFP Gaussians of the distance: for one person, and for different people."""
+        # The line leaves their common deviation free. It is the strangers' own, where that was measured.
+        measured = self.rates and (self.threshold(0.5) - self.thresholds[0]) / -NormalDist().inv_cdf(self.rates[0])
+        deviation = max(measured or 0.0, 1 / self.slope)
+        half_gap, normal = self.slope * deviation**2 / 2, tfp().distributions.Normal
+        same, different = (normal(dtype(self.even_odds + gap), dtype(deviation)) for gap in (-half_gap, half_gap))
+        return same, different
 
     def log_odds(self, distance: Any) -> Any:
-        return self.intercept - self.slope * distance
+        """Return log p(distance | one person) − log p(distance | two): a tensor for a tensor, else an array."""
+        return _like(distance, self._match(distance).logits)
 
-    def probability(self, distance: Any) -> np.ndarray:
+    def probability(self, distance: Any) -> Any:
         """Return the chance that two tracklets show one person, if that was even odds beforehand."""
-        return np.exp(-np.logaddexp(0, -self.log_odds(np.asarray(distance))))
+        return _like(distance, self._match(distance).mean())
+
+    def _match(self, distance: Any) -> Any:
+        if not _is_tensor(distance):
+            distance = np.asarray(distance, np.result_type(np.asarray(distance), np.float32))
+        same, different = self.distributions(np.dtype(getattr(distance.dtype, "name", distance.dtype)).type)
+        return tfp().distributions.Bernoulli(logits=same.log_prob(distance) - different.log_prob(distance))
 
     def supports(self, rate: float) -> bool:
+        """Return whether enough pairs were measured to know this rate's threshold."""
         return bool(self.rates) and rate >= self.rates[0]
 
     def threshold(self, rate: float) -> float:
         """Return the distance below which `rate` of different people's pairs fall.
 
-        Rates that the pairs do not support are estimates, from the strangers' skew-normal where there is one.
+        Below the measured rates it falls as a power of the rate, as the least of many distances does.
         """
         if self.supports(rate):
-            return float(np.interp(NormalDist().inv_cdf(rate), self._deviates(), self.thresholds))
-        if not self.strangers:
-            return self._without_a_tail(rate)
-        wanted, lowest = self.strangers.quantile([rate, self.rates[0]])
-        return float(self.thresholds[0] * wanted / lowest)
+            deviate = NormalDist().inv_cdf
+            return float(np.interp(deviate(rate), list(map(deviate, self.rates)), self.thresholds))
+        lowest, known = (self.rates[0], self.thresholds[0]) if self.rates else (0.5, self.even_odds)
+        # The kernel's scores have a sign, and must not rise towards 0.
+        return float(min(known, known * (rate / lowest) ** self._tail_exponent()))
 
-    def _deviates(self) -> list[float]:
-        return list(map(NormalDist().inv_cdf, self.rates))
-
-    def _without_a_tail(self, rate: float) -> float:
-        """Continue the measured rates as a Gaussian's."""
-        # A likelihood ratio above 1/rate befalls at most `rate` of strangers.
-        cautious = (self.intercept + float(np.log(rate))) / self.slope
+    def _tail_exponent(self) -> float:
         if not self.rates:
-            return cautious
-        known, tail = self._deviates(), slice(len(self.rates) // 2)
-        steepness = float(np.polyfit(known[tail], self.thresholds[tail], 1)[0])
-        continued = self.thresholds[0] + steepness * (NormalDist().inv_cdf(rate) - known[0])
-        # A handful of people holds no lookalikes, so its tail is far too thin to continue.
-        return continued if self.supports(TAIL_RATE) else min(max(cautious, continued / 2), continued)
+            return USUAL_TAIL_EXPONENT
+        tail = slice(len(self.rates) // 2)
+        seen = np.polyfit(np.log(self.rates[tail]), np.log(np.maximum(self.thresholds[tail], 1e-9)), 1)[0]
+        return float(np.average([seen, USUAL_TAIL_EXPONENT], weights=[self.people, PEOPLE_TO_OUTWEIGH_IT]))
 
     def gallery_threshold(self, false_alarms: float, size: int) -> float:
         """Return the distance below which a stranger's best of `size` comparisons falls, `false_alarms` of the time."""
-        return self.threshold(-float(np.expm1(np.log1p(-false_alarms) / max(size, 1))))
+        return self.threshold(float(pair_rate(false_alarms, size)))
+
+
+def _is_tensor(value: Any) -> bool:
+    return hasattr(value, "__tf_tensor__")
+
+
+def _like(distance: Any, tensor: Any) -> Any:
+    return tensor if _is_tensor(distance) else np.asarray(tensor)

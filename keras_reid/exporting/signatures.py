@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from keras_reid.calibration.probability import tfp
+from keras_reid.calibration.thresholds import tfp
 from keras_reid.exporting.decoding import decode, require
 from keras_reid.layers.frames import chosen, pool, resize
 from keras_reid.layers.kernel import kernel_distance

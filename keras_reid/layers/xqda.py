@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_reid.calibration.probability import tfp
+from keras_reid.calibration.thresholds import tfp
 from keras_reid.data.records import codes, is_cross_camera
 from keras_reid.errors import InputError
 from keras_reid.files import Arrays

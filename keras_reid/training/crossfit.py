@@ -64,7 +64,6 @@ def cross_calibrate(fitter: Fitter, plan: Plan, descriptor: Descriptor) -> dict[
             np.concatenate([same for same, _ in folds]),
             np.concatenate([different for _, different in folds]),
             people,
-            cosines=metric.normalise and scorer == "distance",
         )
         for scorer, folds in pairs.items()
     }
