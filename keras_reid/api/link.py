@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from keras_reid.association.linking import Likeness, mend, reidentify
+from keras_reid.association.linking import link_tracks
 from keras_reid.association.motion import continuing, returning, simultaneous
 from keras_reid.data.images import contact_sheet
 from keras_reid.data.records import evenly, group
@@ -78,11 +78,19 @@ def _people(
 ) -> dict[Track, int]:
     cameras, tracks = [camera for camera, _ in crops], [rows[track] for track in crops]
     apart = simultaneous(cameras, tracks)
-    likeness = Likeness(model.embed(list(crops.values())), apart, model.calibration)
+    barred = None
     if not (len(recordings) > 1 if settings.returns is None else settings.returns):
-        apart |= returning(cameras, tracks, [picture_size(recording.video) for recording in recordings])
-    chains = mend(likeness, apart, continuing(cameras, tracks), settings.false_alarms)
-    return dict(zip(crops, reidentify(likeness, apart, chains, settings.false_alarms).tolist(), strict=True))
+        barred = returning(cameras, tracks, [picture_size(recording.video) for recording in recordings])
+    people = link_tracks(
+        model.embed(list(crops.values())),
+        [str(camera) for camera in cameras],
+        model.calibration,
+        settings.false_alarms,
+        apart=apart,
+        barred=barred,
+        continuing=continuing(cameras, tracks),
+    )
+    return dict(zip(crops, people.tolist(), strict=True))
 
 
 def _places(settings: Link) -> tuple[list[Recording], list[Path], Path]:

@@ -1,66 +1,143 @@
-"""Deciding which tracks are one person. Tracks that are `apart` are never joined."""
+"""Deciding which tracks are one person: matching under constraints, the surest pairs first."""
 
-from statistics import NormalDist
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-import scipy.cluster.hierarchy
-import scipy.spatial.distance
 
-from keras_reid.calibration.thresholds import Calibration
+from keras_reid.calibration.cohort import COHORT_SIZE, Cohort, Tail, spread
+from keras_reid.calibration.similarity import directions, distinct, fisher, usual_scale
+from keras_reid.calibration.strangers import Strangers, sample
+from keras_reid.calibration.thresholds import FALSE_ALARMS, Calibration
 from keras_reid.metric.covariance import group_sums
-from keras_reid.ranking.distances import distances, unit_rows
+from keras_reid.ranking.distances import distance_blocks, nearest, unit_rows
 
-MIN_KNOWN_STRANGERS, MIN_TRACKS = 10, 8
-NEVER = 1e12
+NEIGHBOURS = 16  # of each track, which are its candidates
+ROWS_AT_ONCE = 4096
+# Two tracks of one person in one camera look much alike, so such pairs need little of the allowance for errors.
+SHARED_CAMERA_WEIGHT = 0.1
 
 
-class Likeness:
-    """How tracks' distances compare with strangers' distances.
+def link_tracks(
+    embeddings: np.ndarray,
+    cameras: Sequence[str],
+    calibration: Calibration,
+    false_alarms: float = FALSE_ALARMS,
+    *,
+    apart: np.ndarray | None = None,
+    barred: np.ndarray | None = None,
+    continuing: np.ndarray | None = None,
+    together: Iterable[tuple[int, int]] = (),
+) -> np.ndarray:
+    """Return a person number from 0 for each track, so that about `false_alarms` of tracks join a stranger.
 
-    A model's thresholds are too loose for a scene that it was not trained on, where everybody looks alike.
-    Simultaneous tracks are certainly strangers, so they set tighter ones. Where there are too few, all
-    pairs stand in for them, most of which are strangers.
+    Args:
+        embeddings: [n, d], as the model gives them with no camera.
+        cameras: each track's camera.
+        calibration: the model's own.
+        false_alarms: the share of tracks that may be joined to a stranger's.
+        apart: [n, n], symmetric, true for certain strangers. They are never joined, even through a third.
+        barred: [n, n], symmetric, true for other pairs that are never joined, though they may be one person.
+        continuing: [n, n], symmetric, true where one track starts near the other's end.
+        together: pairs of tracks known to be one person. They are joined first, unless apart or barred.
     """
-
-    def __init__(self, embeddings: np.ndarray, apart: np.ndarray, calibration: Calibration) -> None:
-        self.plain, self.calibration, self.local = distances(embeddings, embeddings), calibration, None
-        known = np.count_nonzero(apart) >= 2 * MIN_KNOWN_STRANGERS
-        if known or len(embeddings) >= MIN_TRACKS:
-            centred = unit_rows(embeddings - embeddings.mean(axis=0))  # What all tracks share is the scene.
-            self.local = distances(centred, centred)
-            strangers = self.local[apart if known else ~np.eye(len(apart), dtype=bool)]
-            # Robust estimates, because a tracker sometimes follows one person twice.
-            middle = float(np.median(strangers))
-            self.strangers = NormalDist(
-                middle, float(np.median(abs(strangers - middle))) / NormalDist().inv_cdf(0.75) + 1e-6
-            )
-
-    def excess(self, rate: float) -> np.ndarray:
-        """Return [n, n], below 0 for pairs that are nearer than all but `rate` of strangers."""
-        excess = self.plain - self.calibration.threshold(rate)
-        return excess if self.local is None else np.maximum(excess, self.local - self.strangers.inv_cdf(rate))
-
-
-def mend(likeness: Likeness, apart: np.ndarray, continuing: np.ndarray, false_alarms: float) -> np.ndarray:
-    """Return a number for each track, shared by those that continue each other. The most alike join first.
-
-    A track has few candidates here, so a loose likeness keeps wrong joins to `false_alarms` of tracks.
-    """
-    costs = likeness.excess(false_alarms / np.maximum(continuing.sum(axis=1), 1).mean())
-    chains, pairs = np.arange(len(costs)), np.argwhere(np.triu(continuing & (costs < 0)))
-    for a, b in pairs[costs[tuple(pairs.T)].argsort(kind="stable")]:
-        if not apart[np.ix_(chains == chains[a], chains == chains[b])].any():
-            chains[chains == chains[b]] = chains[a]
-    return np.unique(chains, return_inverse=True)[1]
+    count = len(embeddings)
+    if count < 2:
+        return np.zeros(count, int)
+    apart = np.zeros((count, count), bool) if apart is None else apart
+    rows = sample(cameras)
+    scene = Strangers(embeddings[rows], np.asarray(cameras)[rows], calibration, apart=apart[np.ix_(rows, rows)])
+    units = directions(scene.bias.remove(embeddings, cameras), scene.basis)
+    people = People(units, scene.bias.rows(cameras), apart, barred, calibration)
+    for a, b in together:
+        people.join(a, b)
+    if continuing is not None and len(pairs := np.argwhere(continuing)):
+        # A track has few candidates here, so a loose likeness is enough.
+        pairs = pairs[pairs[:, 0] < pairs[:, 1]]
+        margins = people.margins(pairs, false_alarms / np.maximum(continuing.sum(axis=1), 1).mean())
+        for a, b in pairs[np.argsort(-margins, kind="stable")[: np.count_nonzero(margins > 0)]]:
+            people.join(a, b)
+    candidates = _neighbours(units, people.barred)
+    while people.join_mutual_best(candidates, false_alarms):
+        pass
+    return np.unique(people.leaders, return_inverse=True)[1]
 
 
-def reidentify(likeness: Likeness, apart: np.ndarray, chains: np.ndarray, false_alarms: float) -> np.ndarray:
-    """Return a person number for each track, by average linkage of chains. Any other track is a candidate."""
-    sizes = np.bincount(chains)
-    if len(sizes) < 2:
-        return chains
-    costs = np.where(apart, NEVER, likeness.excess(false_alarms / (len(chains) - 1)).astype(float))
-    costs = group_sums(group_sums(costs, chains).T, chains) / np.outer(sizes, sizes)
-    zero = max(-costs.min(), 0.0)
-    tree = scipy.cluster.hierarchy.linkage(scipy.spatial.distance.squareform(costs + zero, checks=False), "average")
-    return scipy.cluster.hierarchy.fcluster(tree, zero, "distance")[chains] - 1
+def _neighbours(units: np.ndarray, barred: np.ndarray) -> np.ndarray:
+    """Return pairs [m, 2] of each track and its nearest that it may join."""
+    found, start = [], 0
+    for block in distance_blocks(units, units):
+        block[barred[start : start + len(block)]] = np.inf
+        found.append(nearest(block, NEIGHBOURS + 1).copy())
+        start += len(block)
+    columns = np.concatenate(found)
+    return np.stack([np.arange(len(units)).repeat(columns.shape[1]), columns.ravel()], axis=1)
+
+
+class People:
+    """Groups of tracks that only grow. Each is known by its first track, its leader."""
+
+    def __init__(
+        self,
+        units: np.ndarray,
+        cameras: np.ndarray,
+        apart: np.ndarray,
+        barred: np.ndarray | None,
+        calibration: Calibration,
+    ) -> None:
+        self.units, self.apart, self.calibration = units, apart, calibration
+        self.leaders = np.arange(len(units))
+        self.seen_by = np.eye(cameras.max() + 1, dtype=bool)[cameras]
+        self.barred = apart.copy() if barred is None else apart | barred
+
+    def join(self, a: int, b: int) -> None:
+        """Make two tracks' groups one, unless any of their tracks may not be joined."""
+        first, second = sorted(self.leaders[[a, b]])
+        if not self.barred[first, second]:
+            self.leaders[self.leaders == second] = first
+            self.seen_by[first] |= self.seen_by[second]
+            self.barred[first] |= self.barred[second]
+            self.barred[:, first] = self.barred[first]
+
+    def margins(self, pairs: np.ndarray, rates: float | np.ndarray) -> np.ndarray:
+        """Return by how much each pair of tracks' groups is more alike than all but `rates` of strangers."""
+        leaders, groups = np.unique(self.leaders, return_inverse=True)
+        units = unit_rows(group_sums(self.units, groups))
+        rows = spread(np.arange(len(leaders)), COHORT_SIZE)
+        apart = self.apart[np.ix_(leaders[rows], leaders[rows])]
+        members = rows[distinct(units[rows], np.full(len(rows), ""), apart, usual_scale(self.calibration))]
+        cohort = Cohort(units[members], self.calibration)
+        tails = [cohort.tail(part, members=True) for part in _parts(units)]
+        levels, scales = np.concatenate([(tail.level, tail.scale) for tail in tails], axis=1)
+        ends = groups[pairs]
+        tail = Tail(levels[ends].mean(axis=1), scales[ends].mean(axis=1), tails[0].depth, tails[0].doubt)
+        cosines = np.concatenate([np.einsum("ij,ij->i", *units[part.T]) for part in _parts(ends)])
+        return fisher(cosines) - tail.limit(rates)
+
+    def join_mutual_best(self, candidates: np.ndarray, false_alarms: float) -> bool:
+        """Join groups that are each other's best candidate and alike enough. Return whether any were."""
+        pairs = np.unique(np.sort(self.leaders[candidates], axis=1), axis=0)
+        pairs = pairs[(pairs[:, 0] != pairs[:, 1]) & ~self.barred[tuple(pairs.T)]]
+        if not len(pairs):
+            return False
+        shared = (self.seen_by[pairs[:, 0]] & self.seen_by[pairs[:, 1]]).any(axis=1)
+        rates = false_alarms * np.minimum(np.where(shared, SHARED_CAMERA_WEIGHT, 1) / self._rivals(), 1)
+        margins = self.margins(pairs, rates)
+        best = np.zeros(len(self.leaders), margins.dtype)
+        np.maximum.at(best, pairs, margins[:, None])
+        chosen = pairs[(margins > 0) & (best[pairs] == margins[:, None]).all(axis=1)]
+        for a, b in chosen:
+            self.join(a, b)
+        return bool(len(chosen))
+
+    def _rivals(self) -> float:
+        """Return the weighted number of groups that a group could wrongly join. It falls as people are matched."""
+        leaders = np.unique(self.leaders)
+        some = spread(leaders, COHORT_SIZE)
+        seen_by = self.seen_by[some].astype(np.float32)
+        weights = np.where(seen_by @ seen_by.T > 0, SHARED_CAMERA_WEIGHT, 1) * ~self.barred[np.ix_(some, some)]
+        np.fill_diagonal(weights, 0)
+        return max(float(weights.mean()) * len(leaders), SHARED_CAMERA_WEIGHT)
+
+
+def _parts(rows: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(rows, -(-len(rows) // ROWS_AT_ONCE))

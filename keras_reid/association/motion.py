@@ -10,6 +10,7 @@ from keras_reid.video.tracks import Box
 STRIDE = 5  # frames over which speed is measured, since boxes jitter from one frame to the next
 HIDDEN_HEIGHTS = 5.0  # someone lost for longer than it takes to walk this many of their heights could be anywhere
 SLACK_HEIGHTS = 0.5
+TRACKS_AT_ONCE = 256
 
 
 def simultaneous(cameras: Sequence[int], tracks: Sequence[Sequence[Box]]) -> np.ndarray:
@@ -21,7 +22,9 @@ def simultaneous(cameras: Sequence[int], tracks: Sequence[Sequence[Box]]) -> np.
         for box in boxes
     ]
     present = sparse.csr_array((np.ones(len(cells)), tuple(np.array(cells).T)))
-    return ((present @ present.T).toarray() > 0) & ~np.eye(len(tracks), dtype=bool)
+    together = (present @ present.T).astype(bool).toarray()
+    np.fill_diagonal(together, False)
+    return together
 
 
 def continuing(cameras: Sequence[int], tracks: Sequence[Sequence[Box]]) -> np.ndarray:
@@ -35,11 +38,14 @@ def continuing(cameras: Sequence[int], tracks: Sequence[Sequence[Box]]) -> np.nd
     ]
     speeds = np.concatenate([np.divide(*_moves(path[:-STRIDE], path[STRIDE:])) for path in paths])
     usual, brisk = np.quantile(speeds, [0.5, 0.9]) if len(speeds) else (0, 0)
+    near = np.zeros((len(tracks), len(tracks)), bool)
     if not usual:
-        return np.zeros((len(tracks), len(tracks)), bool)
+        return near
     ends, starts = (np.array([path[at] for path in paths], np.float32) for at in (-1, 0))
-    walked, gap = _moves(ends[:, None], starts[None])
-    near = (gap > 0) & (gap * usual <= HIDDEN_HEIGHTS) & (walked <= SLACK_HEIGHTS + gap * brisk)
+    for first in range(0, len(tracks), TRACKS_AT_ONCE):
+        rows = slice(first, first + TRACKS_AT_ONCE)
+        walked, gap = _moves(ends[rows, None], starts[None])
+        near[rows] = (gap > 0) & (gap * usual <= HIDDEN_HEIGHTS) & (walked <= SLACK_HEIGHTS + gap * brisk)
     return (near | near.T) & np.equal.outer(cameras, cameras)
 
 

@@ -13,6 +13,7 @@ REPORTED_RATES = (0.1, 0.01, 0.001, 0.0001)
 FALSE_ALARMS = 0.1  # the share of strangers that a search may match, unless told otherwise
 # A handful of people holds no lookalikes, so their own tail is far too thin to continue.
 USUAL_TAIL_EXPONENT, PEOPLE_TO_OUTWEIGH_IT = 0.125, 20
+USUAL_DEVIATION = 0.35
 
 
 def tfp() -> ModuleType:
@@ -42,17 +43,25 @@ class Calibration(BaseModel):
     different_pairs: int = 0
     rates: list[float] = []  # false-accept rates that the pairs support, rising
     thresholds: list[float] = []
+    quality_shifts: list[list[float]] = []  # how embeddings move when crops are small, blurred or grey
 
     @property
     def even_odds(self) -> float:
         """The distance at which one person and two are equally likely."""
         return self.intercept / self.slope
 
+    @property
+    def deviation(self) -> float:
+        """The standard deviation of different people's distances, as their nearer half has it."""
+        if not self.rates:
+            return USUAL_DEVIATION
+        rate = max(self.rates[0], 0.01)
+        return max((self.threshold(rate) - self.threshold(0.5)) / NormalDist().inv_cdf(rate), 1e-3)
+
     def distributions(self, dtype: Any = np.float32) -> tuple[Any, Any]:
         """Return the TFP Gaussians of the distance: for one person, and for different people."""
-        # The line leaves their common deviation free. It is the strangers' own, where that was measured.
-        measured = self.rates and (self.threshold(0.5) - self.thresholds[0]) / -NormalDist().inv_cdf(self.rates[0])
-        deviation = max(measured or 0.0, 1 / self.slope)
+        # The line leaves their common deviation free, and one too narrow for it would cost float32 its digits.
+        deviation = max(self.deviation, 1 / self.slope)
         half_gap, normal = self.slope * deviation**2 / 2, tfp().distributions.Normal
         same, different = (normal(dtype(self.even_odds + gap), dtype(deviation)) for gap in (-half_gap, half_gap))
         return same, different

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from keras_reid.calibration.presets import recalibrated
 from keras_reid.calibration.thresholds import Calibration
 from keras_reid.errors import InputError, suggestion
 from keras_reid.files import read_header
@@ -67,7 +68,7 @@ def read_card(model: str | Path) -> Card:
         header = read_header(path)
         if "card" not in header:
             raise InputError(f"{path} is a checkpoint, not a model. Give its run folder.")
-        return Card(**header["card"])
+        return Card(**recalibrated(header["card"], PRESETS))
     facts = CATALOGUE[str(model)]
     settings = check(
         Train, recipe(facts.recipe), {"network.backbone": model, "descriptor": {"lomo": False, "heads": False}}

@@ -1,0 +1,69 @@
+"""The scale on which strangers are compared, and finding one person's repeats on it.
+
+Similarity is the Fisher transform of the cosine. Another camera or poorer crops move strangers' similarities along
+this scale and hardly change their spread, and their upper tail is a logistic distribution's.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+
+from keras_reid.calibration.cameras import lengths
+from keras_reid.calibration.thresholds import Calibration
+
+MAX_COSINE = 0.9999
+LOGISTIC_DEVIATION = np.pi / 3**0.5  # at a scale of 1
+REPEAT_RATE = 1e-4
+LOW_QUANTILE = 0.25
+KNOWN_PAIRS = 10  # pairs of certain strangers that are enough to set the level
+LEAST_USUAL_SCALE = 0.074  # other cameras may spread strangers more widely than the validation cameras did
+NEARER_HALF = 0.85  # the whole spread, over that of the nearer half, which lookalikes stretch
+
+
+def fisher(cosines: Any, xp: Any = np) -> Any:
+    """Return the similarities of some cosines."""
+    return xp.arctanh(xp.clip(cosines, -MAX_COSINE, MAX_COSINE))
+
+
+def usual_level(calibration: Calibration) -> float:
+    """Return the median similarity of strangers among the model's validation people."""
+    return float(fisher(max(1 - calibration.threshold(0.5) / 2, 0))) if calibration.rates else 0.0
+
+
+def usual_scale(calibration: Calibration) -> float:
+    """Return the logistic scale to expect of strangers' similarities, before any are seen."""
+    deviation = calibration.deviation / 2 * np.cosh(min(usual_level(calibration), 1.5)) ** 2
+    return float(max(NEARER_HALF * deviation / LOGISTIC_DEVIATION, LEAST_USUAL_SCALE))
+
+
+def quality_basis(calibration: Calibration, size: int) -> np.ndarray:
+    """Return orthonormal columns [size, k] along which the quality of crops moves embeddings."""
+    shifts = np.reshape(calibration.quality_shifts, (-1, size))
+    return np.linalg.qr(shifts.T).Q.astype(np.float32)
+
+
+def directions(embeddings: Any, basis: Any, xp: Any = np) -> Any:
+    """Return embeddings [..., d] at unit length, without what lies along `basis`."""
+    kept = embeddings - xp.matmul(xp.matmul(embeddings, basis), xp.transpose(basis))
+    return kept / lengths(kept, xp)
+
+
+def distinct(units: np.ndarray, people: np.ndarray, apart: np.ndarray, scale: float) -> np.ndarray:
+    """Return a mask over unit vectors [n, d] that keeps the first of each person, by label or by look.
+
+    `people` are labels or "", and `apart` [n, n] marks certain strangers.
+    """
+    similarity = fisher(units @ units.T)
+    if np.count_nonzero(apart) >= 2 * KNOWN_PAIRS:
+        level = np.median(similarity[apart])
+    else:  # A low quantile is still a pair of strangers where one person makes up most of the tracks.
+        level = np.quantile(similarity, LOW_QUANTILE * (1 - 1 / len(units))) - scale * logit(LOW_QUANTILE)
+    alike = (similarity > level - scale * logit(REPEAT_RATE)) & ~apart
+    labels = np.unique(people, return_inverse=True)[1]
+    repeats = alike | (np.equal.outer(labels, labels) & (people != ""))
+    kept = np.ones(len(units), bool)
+    for row in range(len(units)):
+        if kept[row]:
+            kept[row + 1 :] &= ~repeats[row, row + 1 :]
+    return kept
