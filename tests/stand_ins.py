@@ -12,7 +12,7 @@ from support import ROOT
 from keras_reid.data.images import read_image
 from keras_reid.files import digest
 from keras_reid.models.card import read_card
-from keras_reid.models.model import frames_of
+from keras_reid.models.stream import frames_of
 
 [STORED_MODEL] = (ROOT / "tests/stored/gallery-1").glob("model-*")
 CARD = read_card(STORED_MODEL)
@@ -31,6 +31,9 @@ class StandIn:
     def embed(self, tracklets):
         rows = [np.mean([read_image(frame)[0].ravel() for frame in own], axis=0) for own in frames_of(tracklets)]
         return np.reshape(rows, (-1, 12)).astype("float32") * self.gain / 255
+
+    def to_stored(self):
+        return self
 
     def save(self, path):
         path.write_text(json.dumps([self.gain, self.card.descriptor.frames]))

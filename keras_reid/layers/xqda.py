@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from keras_reid.calibration.probability import tfp
+from keras_reid.calibration.thresholds import tfp
 from keras_reid.data.records import codes, is_cross_camera
 from keras_reid.errors import InputError
 from keras_reid.files import Arrays

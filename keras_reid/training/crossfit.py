@@ -50,11 +50,6 @@ def cross_calibrate(fitter: Fitter, plan: Plan) -> dict[str, Calibration]:
             same[scorer].append(matrix[is_same])
             different[scorer].append(matrix[is_different])
     return {
-        scorer: calibrate(
-            np.concatenate(same[scorer]),
-            np.concatenate(different[scorer]),
-            len(people),
-            cosines=metric.normalise and scorer == "distance",
-        )
+        scorer: calibrate(np.concatenate(same[scorer]), np.concatenate(different[scorer]), len(people))
         for scorer in same
     }
