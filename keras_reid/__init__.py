@@ -12,11 +12,11 @@ from typing import Any
 import wrapt
 
 from keras_reid import runtime
-from keras_reid.errors import InputError
+from keras_reid.errors import InputError, Rejected
 
 __version__ = "0.2.0"
 
-# Imported on first use, because TensorFlow takes seconds to load.
+# Imported on first use, because TensorFlow takes seconds to load. Editors read __init__.pyi instead.
 _HOMES = {
     "train": "api.train",
     "repeat": "api.repeat",
@@ -26,18 +26,23 @@ _HOMES = {
     "inspect": "api.inspect",
     "index": "api.gallery",
     "reindex": "api.gallery",
+    "search": "api.gallery",
     "find": "api.gallery",
     "delete": "api.delete",
     "link": "api.link",
+    "zoo": "api.zoo",
+    "run_pipeline": "pipeline.api",
+    "lineage": "pipeline.lineage",
+    "rollback": "api.rollback",
     "load": "models.model",
     "ReIDModel": "models.model",
     "Backbone": "models.backbone",
     "Gallery": "gallery.gallery",
 }
-_WITHOUT_TENSORFLOW = ("api.delete", "api.inspect")
+_WITHOUT_TENSORFLOW = ("api.delete", "api.inspect", "api.rollback", "api.zoo", "pipeline.lineage")
 _KERAS_CLASSES = {"ReIDModel": "models.model", "Backbone": "models.backbone"}
 _KERAS_CLASSES |= dict.fromkeys(("IDBTCA", "LOMO", "ResidualUnit", "XQDA"), "layers")
-__all__ = ["InputError", "layers", *_HOMES]
+__all__ = ["InputError", "Rejected", "layers", *_HOMES]
 
 
 def _home(module: str) -> ModuleType:

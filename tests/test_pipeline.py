@@ -140,6 +140,16 @@ def test_a_change_in_the_code_behind_a_built_in_component_is_noticed(finished, t
     assert "changed: code" in next(run(finished | {"dry_run": True})).detail
 
 
+def test_a_file_put_among_a_steps_output_is_kept(finished, tmp_path):
+    (tmp_path / "mine.yaml").write_text("min_rank1: 0\n")
+    [checks] = finished["out"].glob("steps/checks-*")
+    (checks / "notes.txt").write_text("mine")
+    outcomes = keras_reid.run_pipeline(tmp_path / "mine.yaml", **finished)
+    assert [outcome.step for outcome in outcomes if outcome.status != "cached"] == ["checks"]
+    assert [path.read_text() for path in finished["out"].rglob("notes.txt")] == ["mine"]
+    assert "checks" in keras_reid.lineage(finished["out"] / "serving")["steps"]
+
+
 def test_a_second_runner_is_refused(finished, capsys):
     with locked(finished["out"]):
         assert "Another process" in cli(capsys, "pipeline", **finished)[2]

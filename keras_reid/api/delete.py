@@ -1,6 +1,5 @@
 """Deleting people from a gallery, and from its exports. TensorFlow is imported only to export again."""
 
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,9 @@ from keras_reid.gallery.deletion import Selection, erase, warnings_about
 from keras_reid.gallery.exports import Located, forget
 from keras_reid.gallery.store import sole_writer, transaction
 from keras_reid.settings.commands import Delete
+from keras_reid.settings.keywords import takes
 from keras_reid.settings.parse import check
+from keras_reid.settings.schema import StrPath
 
 
 class Deletion(tuple[int, list[Path]]):
@@ -27,8 +28,13 @@ class Deletion(tuple[int, list[Path]]):
         return "\n".join(self.lines)
 
 
-def delete(gallery: str | PathLike[str], **values: Any) -> Deletion:
-    """Erase a person's entries, those older than a time, or with both only that person's old ones."""
+@takes(Delete)
+def delete(gallery: StrPath, **values: Any) -> Deletion:
+    """Erase a person's entries, those older than a time, or with both only that person's old ones.
+
+    Returns:
+        The number erased, and the exported versions that still hold erased entries.
+    """
     settings, folder = check(Delete, values, {"gallery": gallery}), Path(gallery)
     only_exports = settings.reexport or settings.exports or settings.forget_missing
     selection = Selection.of(values.get("person"), settings.before, required=not only_exports)

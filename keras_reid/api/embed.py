@@ -1,6 +1,5 @@
 """Embedding a dataset into an .npz file."""
 
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +10,20 @@ from keras_reid.datasets import read_dataset
 from keras_reid.files import atomic, require_replaceable
 from keras_reid.models.model import ReIDModel, load, name_of
 from keras_reid.settings.commands import Embed
+from keras_reid.settings.keywords import takes
 from keras_reid.settings.parse import check
+from keras_reid.settings.schema import StrPath
 from keras_reid.training.cluster import cluster, on_every_worker
 
 
+@takes(Embed)
 @on_every_worker
-def embed(model: str | PathLike[str] | ReIDModel, data: str | PathLike[str], **values: Any) -> Path:
-    """Write `embeddings`, `paths`, `people` and `cameras` to `out`, one row for each tracklet."""
+def embed(model: StrPath | ReIDModel, data: StrPath, **values: Any) -> Path:
+    """Write `embeddings`, `paths`, `people` and `cameras` to `out`, one row for each tracklet.
+
+    Returns:
+        The .npz file.
+    """
     workers = cluster()
     settings = check(Embed, values, {"model": name_of(model), "data": data})
     require_replaceable(Path(settings.out), is_embeddings, "out")

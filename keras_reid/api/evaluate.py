@@ -1,6 +1,5 @@
 """Evaluating a run or a preset."""
 
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,9 @@ from keras_reid.evaluation.table import tap_table
 from keras_reid.files import require_replaceable
 from keras_reid.models.model import ReIDModel, load, name_of, stored_model
 from keras_reid.settings.commands import Evaluate
+from keras_reid.settings.keywords import takes
 from keras_reid.settings.parse import check
-from keras_reid.settings.schema import Train
+from keras_reid.settings.schema import StrPath, Train
 from keras_reid.training.cluster import cluster, on_every_worker
 from keras_reid.training.people import People
 from keras_reid.training.run import Run, absolute
@@ -23,13 +23,13 @@ from keras_reid.training.run import Run, absolute
 OPTIONS = ("ap", "table", "kernel", "rerank", "precision")
 
 
+@takes(Evaluate)
 @on_every_worker
-def evaluate(
-    model: str | PathLike[str] | ReIDModel, data: str | PathLike[str] | None = None, **values: Any
-) -> dict[str, Any]:
-    """Test a model, write metrics.json and report.html, and return the metrics.
+def evaluate(model: StrPath | ReIDModel, data: StrPath | None = None, **values: Any) -> dict[str, Any]:
+    """Test a model, and write metrics.json and report.html. With no data, a run is tested on its own test people.
 
-    With no data, a run is tested on its own test people.
+    Returns:
+        What metrics.json holds, such as `rank1` and `mAP` in percent.
     """
     writes = cluster().is_chief
     values |= {"model": name_of(model)} | ({} if data is None else {"data": data})

@@ -1,7 +1,6 @@
 """Exporting a model as the next numbered version, or as a preset."""
 
 from contextlib import ExitStack
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +22,20 @@ from keras_reid.gallery.store import Store, sole_writer
 from keras_reid.models.card import MODEL_FILE
 from keras_reid.models.model import ReIDModel, load, name_of
 from keras_reid.settings.commands import Export
+from keras_reid.settings.keywords import takes
 from keras_reid.settings.parse import check
-from keras_reid.settings.schema import Source
+from keras_reid.settings.schema import Source, StrPath
 
 INT8_FRAMES = 200
 
 
-def export(model: str | PathLike[str] | ReIDModel, out: str | PathLike[str], **values: Any) -> Path:
-    """Write `out/<next integer>/` in float32, once it has been run and compared with the model. Return it."""
+@takes(Export)
+def export(model: StrPath | ReIDModel, out: StrPath, **values: Any) -> Path:
+    """Write `out/<next integer>/` in float32, once it has been run and compared with the model.
+
+    Returns:
+        The new version's folder, or the preset's.
+    """
     settings = check(Export, values, {"model": name_of(model), "out": out})
     loaded, base = load(model, "float32"), Path(settings.out)
     if settings.format == "preset":

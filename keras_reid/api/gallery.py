@@ -1,6 +1,5 @@
 """Indexing and searching."""
 
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +14,20 @@ from keras_reid.gallery.search import Hit, Result
 from keras_reid.gallery.store import DATABASE, Store
 from keras_reid.models.model import ReIDModel, name_of
 from keras_reid.settings.commands import Index, Reindex, Search
+from keras_reid.settings.keywords import takes
 from keras_reid.settings.parse import check
-from keras_reid.settings.schema import Source
+from keras_reid.settings.schema import Source, StrPath
 
-Place = str | PathLike[str]
 SHOWN_QUERIES = 200
 
 
-def index(model: Place | ReIDModel = "", data: Place = "", **values: Any) -> int:
-    """Add a dataset's tracklets to `gallery`, and return how many were new."""
+@takes(Index)
+def index(model: StrPath | ReIDModel = "", data: StrPath = "", **values: Any) -> int:
+    """Add a dataset's tracklets to a gallery, which is made if need be.
+
+    Returns:
+        The number of new entries.
+    """
     settings = check(Index, values, {"model": name_of(model), "data": data})
     if not model and not Path(settings.gallery, DATABASE).exists():
         raise InputError(f"{settings.gallery} is not a gallery yet. Give model= to make one.")
@@ -34,14 +38,27 @@ def index(model: Place | ReIDModel = "", data: Place = "", **values: Any) -> int
     return gallery.add([tracklet for tracklet in dataset.tracklets if not tracklet.junk], copy=copy)
 
 
-def reindex(gallery: Place, model: Place | ReIDModel, **values: Any) -> int:
-    """Move a gallery to another model, and return its size."""
+@takes(Reindex)
+def reindex(gallery: StrPath, model: StrPath | ReIDModel, **values: Any) -> int:
+    """Move a gallery to another model, by embedding its entries' images again.
+
+    Returns:
+        The number of entries.
+    """
     settings = check(Reindex, values, {"gallery": gallery, "model": name_of(model)})
     return Gallery(gallery, precision=values.get("precision")).reindex(model, settings.drop_missing)
 
 
-def find(gallery: Place, query: Place, **values: Any) -> list[Result]:
-    """Return the nearest entries to each tracklet in `query`."""
+@takes(Search)
+def search(gallery: StrPath, query: StrPath, **values: Any) -> list[Result]:
+    """Find the nearest entries of a gallery to each tracklet in `query`.
+
+    Returns:
+        A result for each tracklet, with its `hits`, nearest first, and whether any `matched`.
+
+    Example:
+        [result] = keras_reid.search("galleries/lobby", "visitor.jpg", top=5)
+    """
     settings = check(Search, values, {"gallery": gallery, "query": query})
     if settings.report:
         require_replaceable(Path(settings.report), is_search_page, "report")
@@ -61,6 +78,9 @@ def find(gallery: Place, query: Place, **values: Any) -> list[Result]:
             ]
         write_text(Path(settings.report), search_page(examples))
     return results
+
+
+find = search
 
 
 def _shown(store: Store, folder: Path, hit: Hit) -> Shown:

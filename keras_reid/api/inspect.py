@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +15,17 @@ from keras_reid.datasets import read_dataset, split_dataset
 from keras_reid.errors import InputError
 from keras_reid.files import atomic, require_replaceable
 from keras_reid.settings.commands import Inspect
+from keras_reid.settings.keywords import takes
 from keras_reid.settings.parse import check
+from keras_reid.settings.schema import StrPath
 
 SHEET_PEOPLE, SHEET_FRAMES = 20, 16
 
 
 @dataclass
 class Inspection:
+    """A dataset as `train` would read it, and where its contact sheet goes."""
+
     dataset: Dataset
     sheet: Path | None
 
@@ -60,8 +63,13 @@ def _count(tracklets: Sequence[Tracklet]) -> dict[str, int]:
     }
 
 
-def inspect(data: str | PathLike[str] = "", **values: Any) -> Inspection:
-    """Read a dataset as `train` would. The result has `counts` and `findings`."""
+@takes(Inspect)
+def inspect(data: StrPath = "", **values: Any) -> Inspection:
+    """Read a dataset as `train` would.
+
+    Returns:
+        Its `counts`, and the `findings` that would spoil a run.
+    """
     settings = check(Inspect, values, {"data": data})
     if settings.out:
         require_replaceable(Path(settings.out), is_contact_sheet, "out")

@@ -14,7 +14,9 @@ from keras_reid.datasets import MANIFEST
 from keras_reid.errors import InputError
 from keras_reid.models.model import ReIDModel, load, name_of
 from keras_reid.settings.commands import Link
+from keras_reid.settings.keywords import takes
 from keras_reid.settings.parse import check
+from keras_reid.settings.schema import StrPath
 from keras_reid.video.recordings import Recording, camera_names, crop_tracks, picture_size
 from keras_reid.video.tracks import Box, read_tracks, relabelled
 
@@ -25,6 +27,8 @@ MAX_TRACKS = 10_000
 
 @dataclass(frozen=True)
 class Linked:
+    """Global `ids` by the camera's position and the tracker's id, the track `files`, and the `manifest` of crops."""
+
     ids: dict[Track, int]
     files: list[Path]
     manifest: Path
@@ -37,8 +41,13 @@ class Linked:
         )
 
 
-def link(model: str | ReIDModel = "", **values: Any) -> Linked:
-    """Write `tracks` again as `out` with global ids, and beside them crops, contact sheets and a manifest."""
+@takes(Link)
+def link(model: StrPath | ReIDModel = "", **values: Any) -> Linked:
+    """Write `tracks` again as `out` with global ids, and beside them crops, contact sheets and a manifest.
+
+    Returns:
+        Each track's new id, and the files that were written.
+    """
     settings = check(Link, values, {"model": name_of(model)} if model else {})
     recordings, files, folder = _places(settings)
     outputs = LinkOutputs(folder, files)

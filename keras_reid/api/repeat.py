@@ -1,6 +1,5 @@
 """Training and testing on several splits."""
 
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,21 @@ from keras_reid.api.train import train_run
 from keras_reid.errors import InputError
 from keras_reid.files import FORMAT_VERSION, write_json
 from keras_reid.settings.commands import Repeat
+from keras_reid.settings.keywords import takes
 from keras_reid.settings.parse import check, merge
+from keras_reid.settings.schema import StrPath
 from keras_reid.training.run import Run
 
 MEASURES = ("rank1", "rank5", "rank10", "rank20", "mAP", "mINP")
 
 
-def repeat(data: str | PathLike[str] | None = None, **values: Any) -> dict[str, Any]:
-    """Train into `out/split-K` for each of `splits`, and return each measure's mean and sample deviation."""
+@takes(Repeat)
+def repeat(data: StrPath | None = None, **values: Any) -> dict[str, Any]:
+    """Train and test in `out/split-K` for each of `splits`.
+
+    Returns:
+        What `out/summary.json` holds: each measure on `each` split, its `mean` and its sample `deviation`.
+    """
     values |= {} if data is None else {"data": data}
     splits = check(Repeat, values).splits
     values.pop("splits", None)

@@ -1,7 +1,6 @@
 """Training: the stages, then the metric, its calibration and the test."""
 
 from contextlib import nullcontext
-from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +14,9 @@ from keras_reid.models.card import MODEL_FILE, read_card
 from keras_reid.models.model import ReIDModel, load
 from keras_reid.models.stored import StoredModel
 from keras_reid.settings.commands import Evaluate
+from keras_reid.settings.keywords import takes
 from keras_reid.settings.parse import Values, merge
+from keras_reid.settings.schema import StrPath, Train
 from keras_reid.training.cluster import cluster, on_every_worker
 from keras_reid.training.job import Job
 from keras_reid.training.run import Run, start_digest
@@ -28,8 +29,14 @@ class Trained(NamedTuple):
     metrics: dict[str, Any]
 
 
-def train(data: str | PathLike[str] | None = None, **values: Any) -> ReIDModel:
-    """Train, or carry on, the run in `out`, and return its model. With no data, use the synthetic demo.
+@takes(Train)
+def train(data: StrPath | None = None, **values: Any) -> ReIDModel:
+    """Train, or carry on, the run in `out`. With no data, use the synthetic demo.
+
+    A setting that is left out comes from the run if it has begun, and else from the recipe.
+
+    Returns:
+        The trained model. The run folder also holds it, with metrics.json and report.html.
 
     Example:
         model = keras_reid.train("my_cameras", out="runs/lobby", training={"people": 8})

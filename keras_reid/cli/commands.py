@@ -60,9 +60,7 @@ def _is_chief() -> bool:
 
 
 def _inspect(values: Values) -> None:
-    from keras_reid.api.inspect import inspect
-
-    inspection = inspect(**values)
+    inspection = keras_reid.inspect(**values)
     printing.print_table(inspection.dataset.name, inspection.counts)
     findings = inspection.findings
     for warning in findings.warnings:
@@ -71,29 +69,11 @@ def _inspect(values: Values) -> None:
     print("Every image can be read.")
 
 
-def _zoo(_: Values) -> None:
-    from keras_reid.models.card import preset_names, read_card
-
-    printing.print_zoo({name: read_card(name) for name in preset_names()})
-
-
 def _pipeline(values: Values) -> None:
     from keras_reid.pipeline.api import outcomes
 
     for outcome in outcomes(values):
         print(outcome, flush=True)
-
-
-def _lineage(values: Values) -> None:
-    from keras_reid.pipeline.lineage import lineage_of
-
-    printing.print_yaml(lineage_of(check(schemas.Served, values)))
-
-
-def _rollback(values: Values) -> None:
-    from keras_reid.exporting.versions import roll_back
-
-    print(f"Now serving {roll_back(check(schemas.Served, values))}")
 
 
 COMMANDS = {
@@ -118,7 +98,7 @@ COMMANDS = {
     "search": Command(
         "Find people in a gallery",
         schemas.Search,
-        lambda values: printing.print_results(keras_reid.find(**values), values.get("format", "table")),
+        lambda values: printing.print_results(keras_reid.search(**values), values.get("format", "table")),
     ),
     "delete": Command(
         "Erase a person, or old entries, from a gallery",
@@ -134,8 +114,16 @@ COMMANDS = {
         "Give a tracker's tracks global ids", schemas.Link, lambda values: print(keras_reid.link(**values))
     ),
     "inspect": Command("Count a dataset, and find what would spoil a run", schemas.Inspect, _inspect),
-    "zoo": Command("List the presets", Group, _zoo),
+    "zoo": Command("List the presets", Group, lambda _: printing.print_zoo(keras_reid.zoo())),
     "pipeline": Command("Retrain what changed, and push the model if it is better", schemas.Pipeline, _pipeline),
-    "lineage": Command("Show the data and settings behind a served version", schemas.Served, _lineage),
-    "rollback": Command("Withdraw the served version", schemas.Served, _rollback),
+    "lineage": Command(
+        "Show the data and settings behind a served version",
+        schemas.Served,
+        lambda values: printing.print_yaml(keras_reid.lineage(**values)),
+    ),
+    "rollback": Command(
+        "Withdraw the served version",
+        schemas.Served,
+        lambda values: print(f"Now serving {keras_reid.rollback(**values)}"),
+    ),
 }

@@ -17,6 +17,8 @@ LOGGED_WARNINGS = 5
 
 @dataclass
 class Findings:
+    """What is wrong with a dataset: `errors` stop a run, and `warnings` do not."""
+
     errors: list[str] = field(default_factory=list)  # training refuses to start
     warnings: list[str] = field(default_factory=list)
     unreadable: int = 0

@@ -35,9 +35,13 @@ def load_at(model: ModelLike, precision: str | None) -> ReIDModel:
 
 
 class Gallery:
-    """Opens the gallery in `folder`. With a `model`, makes it if need be, and refuses another model's.
+    """A folder of entries to search, each with its labels and its embedding.
 
-    `precision` is that of a loaded model, or else `auto`, unless it is given.
+    Args:
+        folder: where the gallery is.
+        model: makes the gallery if need be. An existing gallery knows its own, and refuses any other.
+        precision: `float32`, `bfloat16` or `auto`. By default a loaded model keeps its own.
+        create: false refuses a folder that is not a gallery yet.
     """
 
     def __init__(

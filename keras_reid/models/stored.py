@@ -31,6 +31,8 @@ def holds(arrays: Arrays, prefix: str) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class StoredModel:
+    """A model's card, and its weights by name."""
+
     card: Card
     arrays: Arrays
 

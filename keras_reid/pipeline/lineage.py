@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 from keras_reid.exporting.versions import chosen_version, metadata_of
 from keras_reid.files import FORMAT_VERSION
 from keras_reid.settings.commands import Served
+from keras_reid.settings.keywords import takes
+from keras_reid.settings.parse import check
+from keras_reid.settings.schema import StrPath
 
 DATABASE, STEPS = "lineage.sqlite", "steps"
 SCHEMA = f"""
@@ -62,9 +65,14 @@ def _located(step: Path, version: Path) -> Path:
     return next((folder for folder in moved if (folder.parents[1] / DATABASE).is_file() and folder.is_dir()), step)
 
 
-def lineage_of(settings: Served) -> dict[str, Any]:
-    """Return what a served version says of itself and, if a pipeline pushed it, every step behind it."""
-    version = chosen_version(settings)
+@takes(Served)
+def lineage(serving: StrPath, **values: Any) -> dict[str, Any]:
+    """Tell the data and settings behind an exported version.
+
+    Returns:
+        What the version says of itself and, if a pipeline pushed it, all the `steps` behind it.
+    """
+    version = chosen_version(check(Served, values, {"serving": serving}))
     metadata = metadata_of(version)
     story = {"version": str(version)} | {
         key: metadata.get(key) for key in ("model", "recipe", "trained_on", "metric", "verdict")

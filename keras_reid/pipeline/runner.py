@@ -4,6 +4,7 @@ import inspect
 import shutil
 from collections.abc import Iterator
 from contextlib import nullcontext
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +24,8 @@ from keras_reid.training.run import Run
 
 
 class Outcome(NamedTuple):
+    """What became of a pipeline's step, and why."""
+
     step: str
     status: str  # cached, ran, would run or compiled
     detail: str
@@ -72,8 +75,10 @@ class Runner:
             return Outcome(name, "would run", reason)
         log(f"Running {name}: {reason}")
         folder = self.root / f"{name}-{digest(name, causes)[:16]}"
-        if cached or not step.component.resumable:
-            shutil.rmtree(folder, ignore_errors=True)
+        if cached and folder.exists():
+            _set_aside(folder)
+        elif not step.component.resumable:
+            shutil.rmtree(folder, ignore_errors=True)  # what a killed run left
         folder.mkdir(parents=True, exist_ok=True)
         call(step.component.function, arguments | {"out": step.component.types["out"](folder)})
         causes = self._causes(step, arguments) if step.component.changes_watched else causes
@@ -94,6 +99,13 @@ class Runner:
             "watched": component.watch and call(component.watch, arguments),
         }
         return to_jsonable_python(causes)
+
+
+def _set_aside(folder: Path) -> None:
+    """Keep a finished output that someone has changed, since it may hold files of theirs."""
+    names = (folder.with_name(f"{folder.name}-changed-{number}") for number in count(1))
+    kept = folder.rename(next(name for name in names if not name.exists()))
+    log(f"{folder} was changed after it was written, and is now {kept}.")
 
 
 def _why(causes: dict[str, Any], before: Execution | None) -> str:

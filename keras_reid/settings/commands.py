@@ -1,12 +1,13 @@
 """The settings of every command but `train`."""
 
 import re
-from datetime import datetime
+from collections.abc import Sequence
+from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from keras_reid.settings.schema import Group, Listed, Precision, Source, Train, option
+from keras_reid.settings.schema import Given, Group, Listed, Place, Precision, Source, StrPath, Train, option
 
 MODEL = "a run folder or a preset's name"
 PRECISION = "auto is bfloat16 on processors that have it"
@@ -22,12 +23,12 @@ def iso_time(value: Any) -> datetime | None:
     return datetime.fromisoformat(f"{parts[1]}T{parts[2] or parts[3] or '00'}".upper())
 
 
-Time = Annotated[datetime | None, BeforeValidator(iso_time)]
+Time = Annotated[datetime | None, BeforeValidator(iso_time), Given(date | str | None)]
 
 
 class Evaluate(Source):
-    model: str = option(..., MODEL)
-    out: str = option("", "a folder for metrics.json and report.html; by default, one in the run")
+    model: Place = option(..., MODEL)
+    out: Place = option("", "a folder for metrics.json and report.html; by default, one in the run")
     ap: Literal["mean", "trapezoid"] = option("mean", "the formula for average precision")
     table: bool = option(False, "add the RTL paper's B7 to H4 table, fitted on the training people")
     kernel: bool = option(False, "add the exponential kernel over the query set")
@@ -40,12 +41,12 @@ class Repeat(Train):
 
 
 class Export(Group):
-    model: str = option(..., MODEL)
-    out: str = option(..., "the folder that receives the next numbered version", min_length=1)
+    model: Place = option(..., MODEL)
+    out: Place = option(..., "the folder that receives the next numbered version", min_length=1)
     format: Literal["savedmodel", "onnx", "openvino", "preset"] = option("savedmodel", "what to write")
-    gallery: str = option("", "a gallery to put in the SavedModel, for the rank signature")
+    gallery: Place = option("", "a gallery to put in the SavedModel, for the rank signature")
     top: int = option(10, "matches that the rank signature returns", ge=1)
-    int8: str = option("", "for OpenVINO: images from your cameras to quantise the backbone on")
+    int8: Place = option("", "for OpenVINO: images from your cameras to quantise the backbone on")
 
     @model_validator(mode="after")
     def _fits_the_format(self) -> Self:
@@ -55,60 +56,66 @@ class Export(Group):
 
 
 class Embed(Source):
-    data: str = option(..., "a folder, manifest, video or image", min_length=1)
-    model: str = option(..., MODEL)
-    out: str = option(..., "the .npz file", pattern=r"\.npz$")
+    data: Place = option(..., "a folder, manifest, video or image", min_length=1)
+    model: Place = option(..., MODEL)
+    out: Place = option(..., "the .npz file", pattern=r"\.npz$")
     precision: Precision = option("auto", PRECISION)
 
 
 class Inspect(Source):
-    out: str = option("", "a .png or .jpg file for a contact sheet", pattern=r"^$|\.(png|jpe?g)$")
+    out: Place = option("", "a .png or .jpg file for a contact sheet", pattern=r"^$|\.(png|jpe?g)$")
 
 
 class Index(Source):
-    data: str = option(..., "a folder, manifest, video or image", min_length=1)
-    gallery: str = option(..., "the gallery folder", min_length=1)
-    model: str = option("", f"{MODEL}; an existing gallery knows its own")
+    data: Place = option(..., "a folder, manifest, video or image", min_length=1)
+    gallery: Place = option(..., "the gallery folder", min_length=1)
+    model: Place = option("", f"{MODEL}; an existing gallery knows its own")
     keep_images: bool = option(False, "store the pictures in the gallery, so that reindex never needs the files")
     precision: Precision = option("auto", PRECISION)
 
 
 class Reindex(Group):
-    gallery: str = option(..., "the gallery folder")
-    model: str = option(..., MODEL)
+    gallery: Place = option(..., "the gallery folder")
+    model: Place = option(..., MODEL)
     drop_missing: bool = option(False, "delete the entries whose image files are gone or have changed")
     precision: Precision = option("auto", PRECISION)
 
 
 class Search(Group):
-    gallery: str = option(..., "the gallery folder")
-    query: str = option(..., "a folder, manifest, video or image", min_length=1)
+    gallery: Place = option(..., "the gallery folder")
+    query: Place = option(..., "a folder, manifest, video or image", min_length=1)
     pattern: str = option("", "how paths in the query folder give labels")
-    tracks: str = option("", "the MOTChallenge track file of a query video")
+    tracks: Place = option("", "the MOTChallenge track file of a query video")
     top: int = option(10, "entries listed for each query", ge=1, le=1000)
     cameras: Annotated[list[str], Listed] = option([], "search only these cameras")
     false_alarms: float = option(0.1, "share of strangers that may get a match", gt=0, lt=1)
     engine: Literal["exact", "faiss"] = option("exact", "faiss is approximate, for large galleries")
     format: Literal["table", "json", "csv"] = option("table", "how results are printed")
-    report: str = option("", "an HTML file that shows the matches")
+    report: Place = option("", "an HTML file that shows the matches")
     precision: Precision = option("auto", PRECISION)
 
 
 class Delete(Group):
-    gallery: str = option(..., "the gallery folder")
-    person: str | None = option(None, "delete this person's entries")
+    gallery: Place = option(..., "the gallery folder")
+    person: Annotated[str | None, Given(str | int | None)] = option(None, "delete this person's entries")
     before: Time = option(None, "delete entries older than this ISO 8601 time; with no zone, UTC")
     reexport: bool = option(False, "replace exported versions that hold the entries by one without them")
-    exports: str = option("", "a folder to look through for exported versions that have moved")
+    exports: Place = option("", "a folder to look through for exported versions that have moved")
     forget_missing: bool = option(False, "stop reporting exported versions that cannot be found")
     dry_run: bool = option(False, "show what would be deleted, and change nothing")
 
 
 class Link(Group):
-    video: Annotated[list[str], Listed] = option(..., "a video or frame folder for each camera", min_length=1)
-    tracks: Annotated[list[str], Listed] = option(..., "a track file for each camera")
-    out: Annotated[list[str], Listed] = option(..., "a track file to write for each camera")
-    model: str = option("resnet50-cuhk01", MODEL)
+    video: Annotated[list[str], Listed, Given(StrPath | Sequence[StrPath])] = option(
+        ..., "a video or frame folder for each camera", min_length=1
+    )
+    tracks: Annotated[list[str], Listed, Given(StrPath | Sequence[StrPath])] = option(
+        ..., "a track file for each camera"
+    )
+    out: Annotated[list[str], Listed, Given(StrPath | Sequence[StrPath])] = option(
+        ..., "a track file to write for each camera"
+    )
+    model: Place = option("resnet50-cuhk01", MODEL)
     returns: bool | None = option(
         None, "join people who leave the picture and come back; by default, with several cameras"
     )
@@ -117,15 +124,15 @@ class Link(Group):
 
 
 class Served(Group):
-    serving: str = option(..., "a folder of exported versions, such as saved_models/lobby")
+    serving: Place = option(..., "a folder of exported versions, such as saved_models/lobby")
     version: int = option(0, "a version; 0 is the one being served", ge=0)
 
 
 class Pipeline(Train):
-    serving: str = option("", "the folder of served versions; by default OUT/serving")
+    serving: Place = option("", "the folder of served versions; by default OUT/serving")
     tolerance: float = option(0.0, "points of mAP that a candidate may lose to the served version", ge=0)
     min_rank1: float = option(0.0, "the least rank-1 that may be pushed", ge=0, le=100)
     steps: dict[str, dict[str, Any]] = option({}, "your own steps, by name")
     dry_run: bool = option(False, "show what would run and why, and run nothing")
-    kubeflow: str = option("", "compile to this Kubeflow Pipelines YAML file instead of running")
+    kubeflow: Place = option("", "compile to this Kubeflow Pipelines YAML file instead of running")
     image: str = option("keras-reid:latest", "the container image of Kubeflow's steps")

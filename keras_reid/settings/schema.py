@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -19,6 +20,15 @@ def _listed(value: Any) -> Any:
     )
 
 
+@dataclass(frozen=True)
+class Given:
+    """The type in which Python callers give a setting, where that is wider than the type that it is kept in."""
+
+    type: Any
+
+
+StrPath = str | os.PathLike[str]
+Place = Annotated[str, Given(StrPath)]
 Listed = BeforeValidator(_listed)
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(ge=0)]
@@ -45,9 +55,9 @@ class Group(BaseModel):
 class Source(Group):
     """Where tracklets come from, and which people are kept for the test."""
 
-    data: str = option("", "a folder, manifest, video or image")
+    data: Place = option("", "a folder, manifest, video or image")
     pattern: str = option("", "how paths in a folder give labels, such as {camera}/{person}/*")
-    tracks: str = option("", "the MOTChallenge track file of a video")
+    tracks: Place = option("", "the MOTChallenge track file of a video")
     global_ids: bool = option(False, "a tracker's id means the same person in every camera")
     split: int = option(0, "which of the dataset's splits, or of the seeded ones", ge=0)
     seed: int = option(0, "seeds splits, weights, batches and augmentation", ge=0, lt=2**31)
@@ -59,7 +69,7 @@ class Source(Group):
 
 class Network(Group):
     backbone: str = option("resnet50", "a pretrained network that keras_reid zoo lists, or none")
-    weights: str = option("", "a local safetensors file in timm's naming, or 'random'; else downloaded")
+    weights: Place = option("", "a local safetensors file in timm's naming, or 'random'; else downloaded")
     height: int = option(192, "input height; 0 takes 128 or 160, whichever is nearer the data", ge=0, le=512)
     width: int = option(96, "input width; 0 takes 3/8 of the height", ge=0, le=512)
     geometry: Literal["cheap", "paper"] = option("cheap", "VGG16 with or without pool1")
@@ -119,18 +129,18 @@ class Metric(Group):
 
 
 class Train(Source):
-    out: str = option("", "the run folder; by default runs/NAME, after the data")
+    out: Place = option("", "the run folder; by default runs/NAME, after the data")
     recipe: str = option("default", "a named set of settings: default, fast, vgg16, paper or lomo")
-    model: str = option("", "a preset or run to start from")
-    stage: str = option("1..3", "the stages to reach, such as 2 or 1..4")
+    model: Place = option("", "a preset or run to start from")
+    stage: Annotated[str, Given(str | int)] = option("1..3", "the stages to reach, such as 2 or 1..4")
     minutes: float = option(0.0, "a budget for the stages, turned once into training.steps", ge=0)
     precision: Precision = option("auto", "auto is bfloat16 on processors that have it")
     cache_mb: int = option(1024, "memory for decoded images, and again for frozen features", ge=1)
     checkpoint_seconds: float = option(60.0, "time between checkpoints", ge=0)
-    network: Network = Network()
-    descriptor: Descriptor = Descriptor()
-    training: Training = Training()
-    metric: Metric = Metric()
+    network: Network = option(Network(), "the backbone, its input size, and its units and heads")
+    descriptor: Descriptor = option(Descriptor(), "the features that describe a tracklet")
+    training: Training = option(Training(), "the stages' schedule, batches and augmentation")
+    metric: Metric = option(Metric(), "the metric that is fitted on the features")
 
     @field_validator("stage")
     @classmethod
