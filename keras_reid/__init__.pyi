@@ -441,6 +441,7 @@ def search(
     *,
     pattern: str = "",
     tracks: StrPath = "",
+    camera: str = "",
     top: int = 10,
     cameras: Sequence[str] | str = [],
     false_alarms: float = 0.1,
@@ -456,6 +457,7 @@ def search(
         query: a folder, manifest, video or image.
         pattern: how paths in the query folder give labels.
         tracks: the MOTChallenge track file of a query video.
+        camera: the camera that saw the queries; by default, the one that their data names.
         top: entries listed for each query.
         cameras: search only these cameras.
         false_alarms: share of strangers that may get a match.

@@ -5,7 +5,7 @@ from support import cli, frames, record
 
 import keras_reid
 from keras_reid import InputError
-from keras_reid.association.linking import Likeness, mend, reidentify
+from keras_reid.association.linking import link_tracks
 from keras_reid.association.motion import continuing, returning, simultaneous
 from keras_reid.calibration.thresholds import Calibration
 from keras_reid.data.images import read_image
@@ -32,10 +32,6 @@ def test_crops_match_boxes_from_video_and_from_frames(tmp_path):
         read_dataset(Source(data=str(tmp_path)))
 
 
-def link_tracks(likeness, apart, near, rate):
-    return reidentify(likeness, apart, mend(likeness, apart, near, rate), rate)
-
-
 def walk(frames, start=0.0):
     """A track of a person 100 high, who is at `start` in frame 0 and walks 10 a frame."""
     return [Box(frame, 0, start + 10 * frame, 0, 40, 100, True, ()) for frame in frames]
@@ -46,8 +42,8 @@ def test_simultaneous_tracks_are_never_joined_even_through_a_third(seed):
     random = np.random.default_rng(seed)
     tracks = [walk(range(start, start + 8)) for start in random.integers(50, size=7)]
     apart = simultaneous([0] * 7, tracks)
-    likeness = Likeness(np.zeros((7, 4), "float32"), np.zeros_like(apart), Calibration())
-    people = link_tracks(likeness, apart, continuing([0] * 7, tracks) & bool(seed % 2), 0.1)
+    near = continuing([0] * 7, tracks) & bool(seed % 2)
+    people = link_tracks(np.ones((7, 4), "float32"), [""] * 7, Calibration(), apart=apart, continuing=near)
     assert not (apart & (people[:, None] == people)).any()
     assert apart.any()
     assert len(set(people)) < 7

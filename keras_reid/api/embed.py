@@ -28,7 +28,9 @@ def embed(model: StrPath | ReIDModel, data: StrPath, **values: Any) -> Path:
     settings = check(Embed, values, {"model": name_of(model), "data": data})
     require_replaceable(Path(settings.out), is_embeddings, "out")
     loaded, dataset = load(model, settings.precision), read_dataset(settings.source())
-    embeddings = workers.share(lambda own: {"embeddings": loaded.embed(own)}, dataset.tracklets)["embeddings"]
+    embeddings = workers.share(
+        lambda own: {"embeddings": loaded.embed(own, [tracklet.camera for tracklet in own])}, dataset.tracklets
+    )["embeddings"]
     paths, people, cameras = zip(*((t.name, t.person, t.camera) for t in dataset.tracklets), strict=True)
     if workers.is_chief:
         with atomic(Path(settings.out)) as scratch:

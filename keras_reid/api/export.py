@@ -4,20 +4,23 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from keras_reid import __version__
-from keras_reid.calibration.thresholds import FALSE_ALARMS, REPORTED_RATES
+from keras_reid.calibration.thresholds import REPORTED_RATES
 from keras_reid.console import log
 from keras_reid.data.records import evenly
 from keras_reid.datasets import read_dataset
 from keras_reid.errors import InputError
 from keras_reid.exporting.portable import write_onnx, write_openvino
+from keras_reid.exporting.ranking import Enrolled
 from keras_reid.exporting.saved_model import write_saved_model
 from keras_reid.exporting.server_config import read_models_config, register
-from keras_reid.exporting.signatures import Enrolled
 from keras_reid.exporting.versions import metadata_of, next_version, versions
 from keras_reid.files import FORMAT_VERSION, METADATA_FILE, visible, write_json
 from keras_reid.gallery.exports import EXPORT_ID, recording_export
 from keras_reid.gallery.gallery import Gallery
+from keras_reid.gallery.search import CAUTION
 from keras_reid.gallery.store import Store, sole_writer
 from keras_reid.models.card import MODEL_FILE
 from keras_reid.models.model import ReIDModel, load, name_of
@@ -83,18 +86,21 @@ def _add_version_with_gallery(model: ReIDModel, settings: Export) -> Path:
     gallery = Gallery(settings.gallery, model, create=False)
     with sole_writer(gallery.folder), ExitStack() as recorded:
         with gallery.open() as store:
-            enrolled = _enrolled(store, model, settings.top)
+            enrolled = _enrolled(store, gallery, settings.top)
         with next_version(Path(settings.out)) as (scratch, version):
             export_id = recorded.enter_context(recording_export(gallery.folder, version, settings.top))
             write_version(model, scratch, settings, enrolled, export_id)
     return version
 
 
-def _enrolled(store: Store, model: ReIDModel, top: int) -> Enrolled:
-    if not len(ids := store.ids()):
+def _enrolled(store: Store, gallery: Gallery, top: int) -> Enrolled:
+    if not store.last_id:
         raise InputError("The gallery is empty. Add to it, or export without gallery=.")
-    labels = [entry.person or entry.path or str(entry.id) for entry in map(store.entry, ids)]
-    return Enrolled(labels, store.vectors(ids), top, model.calibration.gallery_threshold(FALSE_ALARMS, len(ids)))
+    catalogue = gallery.searcher.catalogue(store)
+    if catalogue.strangers.cautious:
+        log(CAUTION)
+    labels = [entry.person or entry.path or str(entry.id) for entry in map(store.entry, catalogue.ids)]
+    return Enrolled(labels, catalogue.units(store, np.arange(len(labels))), catalogue.rows, catalogue.strangers, top)
 
 
 def write_version(
@@ -118,6 +124,12 @@ def write_version(
         "probability": calibration.model_dump(include={"slope", "intercept", "prior"}),
         "thresholds": {str(rate): calibration.threshold(rate) for rate in REPORTED_RATES if calibration.supports(rate)},
         "gallery_entries": len(gallery.ids) if gallery else 0,
+        "cameras": list(model.camera_bias.names),
+        **(
+            {"gallery_cameras": list(gallery.strangers.bias.names), "cautious": gallery.strangers.cautious}
+            if gallery
+            else {}
+        ),
         **({EXPORT_ID: export_id} if export_id else {}),
     }
     kept = {"recipe", "network", "descriptor", "metric", "trained_on", "licence", "seen_people", "seen_images"}

@@ -10,7 +10,7 @@ from keras_reid.evaluation.pages import Example, Shown, search_page
 from keras_reid.files import require_replaceable, write_text
 from keras_reid.gallery.gallery import Gallery, load_at
 from keras_reid.gallery.identity import original_frames
-from keras_reid.gallery.search import Hit, Result
+from keras_reid.gallery.search import CAUTION, Hit, Result
 from keras_reid.gallery.store import DATABASE, Store
 from keras_reid.models.model import ReIDModel, name_of
 from keras_reid.settings.commands import Index, Reindex, Search
@@ -64,7 +64,9 @@ def search(gallery: StrPath, query: StrPath, **values: Any) -> list[Result]:
         require_replaceable(Path(settings.report), is_search_page, "report")
     opened = Gallery(gallery, precision=settings.precision)
     dataset = read_dataset(Source(data=settings.query, pattern=settings.pattern, tracks=settings.tracks))
-    results = opened.search(dataset.tracklets, settings.top, settings.cameras, settings.false_alarms, settings.engine)
+    results = opened.search(
+        dataset.tracklets, settings.top, settings.cameras, settings.false_alarms, settings.engine, settings.camera
+    )
     if settings.report:
         with opened.open() as store:
             examples = [
@@ -76,7 +78,9 @@ def search(gallery: StrPath, query: StrPath, **values: Any) -> list[Result]:
                 )
                 for tracklet, result in zip(dataset.tracklets, results[:SHOWN_QUERIES], strict=False)
             ]
-        write_text(Path(settings.report), search_page(examples))
+        write_text(
+            Path(settings.report), search_page(examples, CAUTION if any(result.cautious for result in results) else "")
+        )
     return results
 
 

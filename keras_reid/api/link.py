@@ -91,12 +91,13 @@ def _people(
         barred = returning(cameras, tracks, [picture_size(recording.video) for recording in recordings])
     people = link_tracks(
         model.embed(list(crops.values())),
-        [str(camera) for camera in cameras],
+        [recordings[camera].camera for camera in cameras],
         model.calibration,
         settings.false_alarms,
         apart=apart,
         barred=barred,
         continuing=continuing(cameras, tracks),
+        offsets=model.camera_offsets,
     )
     return dict(zip(crops, people.tolist(), strict=True))
 

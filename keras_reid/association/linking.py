@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from keras_reid.calibration.cameras import Offsets
 from keras_reid.calibration.cohort import COHORT_SIZE, Cohort, Tail, spread
-from keras_reid.calibration.similarity import directions, distinct, fisher, usual_scale
-from keras_reid.calibration.strangers import Strangers, sample
+from keras_reid.calibration.sampling import sample
+from keras_reid.calibration.similarity import distinct, fisher, usual_scale
+from keras_reid.calibration.strangers import Strangers
 from keras_reid.calibration.thresholds import FALSE_ALARMS, Calibration
 from keras_reid.metric.covariance import group_sums
 from keras_reid.ranking.distances import distance_blocks, nearest, unit_rows
@@ -27,6 +29,7 @@ def link_tracks(
     barred: np.ndarray | None = None,
     continuing: np.ndarray | None = None,
     together: Iterable[tuple[int, int]] = (),
+    offsets: Offsets | None = None,
 ) -> np.ndarray:
     """Return a person number from 0 for each track, so that about `false_alarms` of tracks join a stranger.
 
@@ -39,15 +42,18 @@ def link_tracks(
         barred: [n, n], symmetric, true for other pairs that are never joined, though they may be one person.
         continuing: [n, n], symmetric, true where one track starts near the other's end.
         together: pairs of tracks known to be one person. They are joined first, unless apart or barred.
+        offsets: those of the cameras that the model was adapted to.
     """
     count = len(embeddings)
     if count < 2:
         return np.zeros(count, int)
     apart = np.zeros((count, count), bool) if apart is None else apart
-    rows = sample(cameras)
-    scene = Strangers(embeddings[rows], np.asarray(cameras)[rows], calibration, apart=apart[np.ix_(rows, rows)])
-    units = directions(scene.bias.remove(embeddings, cameras), scene.basis)
-    people = People(units, scene.bias.rows(cameras), apart, barred, calibration)
+    names = np.asarray(cameras)
+    some = sample(names)
+    strangers = Strangers(embeddings[some], names[some], calibration, None, apart[np.ix_(some, some)], offsets)
+    rows = strangers.bias.rows(cameras)
+    units = strangers.units(embeddings, rows)
+    people = People(units, rows, apart, barred, calibration)
     for a, b in together:
         people.join(a, b)
     if continuing is not None and len(pairs := np.argwhere(continuing)):

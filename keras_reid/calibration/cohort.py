@@ -53,12 +53,12 @@ class Cohort:
 
         `members` are themselves in the cohort, or may be. `trust` is the weight of their own scale.
         """
-        others = len(self.units) - members
+        others = self.units.shape[0] - members
         first, last = min(1 + others // 20, SKIPPED), min(max(others // 4, 8), LAST_RANK, others)
         if last <= first:
             zeros = xp.zeros_like(units[..., 0])
             return Tail(zeros + self.usual_level, zeros + self.scale, 0.0, DOUBT)
-        ranked = -xp.sort(-xp.matmul(units, self.units.T), axis=-1)
+        ranked = -xp.sort(-xp.tensordot(units, self.units, axes=[[-1], [1]]), axis=-1)
         lookalikes = fisher(ranked[..., members + first : members + last], xp)
         ranks = np.arange(first, last) + 1
         depths = digamma(others + 1 - ranks) - digamma(ranks)  # the logistic's expected order statistics

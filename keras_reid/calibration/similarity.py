@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from keras_reid.calibration.cameras import lengths
 from keras_reid.calibration.thresholds import Calibration
 
 MAX_COSINE = 0.9999
@@ -24,6 +23,11 @@ NEARER_HALF = 0.85  # the whole spread, over that of the nearer half, which look
 def fisher(cosines: Any, xp: Any = np) -> Any:
     """Return the similarities of some cosines."""
     return xp.arctanh(xp.clip(cosines, -MAX_COSINE, MAX_COSINE))
+
+
+def lengths(rows: Any, xp: Any = np) -> Any:
+    """Return the lengths of [..., d] as [..., 1], never 0."""
+    return xp.sqrt(xp.sum(rows * rows, axis=-1, keepdims=True) + 1e-12)
 
 
 def usual_level(calibration: Calibration) -> float:

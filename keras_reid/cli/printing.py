@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from rich.console import Console
 from rich.table import Table
 
+from keras_reid.console import log
 from keras_reid.settings.parse import keys_of
 
 RANKING = ("rank1", "rank5", "rank10", "mAP", "mINP", "queries")
@@ -99,7 +100,9 @@ def print_zoo(cards: Mapping[str, Any]) -> None:
 
 def print_results(results: Sequence[Any], format: str) -> None:
     from keras_reid.data.tables import to_csv
+    from keras_reid.gallery.search import CAUTION
 
+    cautious = any(result.cautious for result in results)
     if format == "json":
         print(json.dumps([asdict(result) | {"matched": result.matched} for result in results], indent=2))
     elif format == "csv":
@@ -108,6 +111,8 @@ def print_results(results: Sequence[Any], format: str) -> None:
             [result.query, rank, *asdict(hit).values()] for result in results for rank, hit in enumerate(result.hits, 1)
         ]
         sys.stdout.write(to_csv(header, rows))
+        if cautious:
+            log(CAUTION)
     else:
         for result in results:
             print(f"{result.query}: {result.hits[0].person or result.hits[0].path if result.matched else 'no match'}")
@@ -126,6 +131,8 @@ def print_results(results: Sequence[Any], format: str) -> None:
                     for rank, hit in enumerate(result.hits, 1)
                 ),
             )
+        if cautious:
+            print(f"Note: {CAUTION}")
 
 
 def print_yaml(value: Any) -> None:

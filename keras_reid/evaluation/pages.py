@@ -65,5 +65,5 @@ def run_page(metrics: Mapping[str, Any], card: Card, pairs: Pairs | None, exampl
     )
 
 
-def search_page(examples: Sequence[Example]) -> str:
-    return _render("search.html", examples=examples)
+def search_page(examples: Sequence[Example], note: str) -> str:
+    return _render("search.html", examples=examples, note=note)

@@ -1,9 +1,13 @@
-"""ONNX and OpenVINO files of the embedding model: `pixels` [B, T, H, W, 3] and `lengths` [B] to `embedding`."""
+"""ONNX and OpenVINO files of the embedding model: `pixels` [B, T, H, W, 3] and `lengths` [B] to `embedding`.
+
+An adapted model also takes `cameras` [B], which may be left out. OpenVINO cannot compare text, so a camera is
+its number, from 1, in the model's list of them.
+"""
 
 import logging
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,8 +18,10 @@ import tensorflow as tf
 from keras_reid.data.images import Frame
 from keras_reid.errors import import_extra
 from keras_reid.exporting.int8 import quantised
-from keras_reid.exporting.validation import TOLERANCE, probes, require_close
+from keras_reid.exporting.validation import TOLERANCE, probe_cameras, probes, require_close
+from keras_reid.files import Arrays
 from keras_reid.layers.frames import load_frames
+from keras_reid.models.cameras import without_bias
 from keras_reid.models.model import ReIDModel
 from keras_reid.runtime import muted
 
@@ -55,23 +61,48 @@ def _to_onnx(model: ReIDModel, path: Path) -> None:
         tf.TensorSpec((None, None, *model.extractor.size, 3), tf.uint8, "pixels"),
         tf.TensorSpec([None], tf.int32, "lengths"),
     ]
+    if (bias := model.camera_bias).names:
+        specs.append(tf.TensorSpec([None], tf.int32, "cameras"))
 
     @tf.function(autograph=False)
-    def embed(pixels: Any, lengths: Any) -> dict[str, Any]:
-        return {"embedding": model({"pixels": pixels, "lengths": lengths})}
+    def embed(pixels: Any, lengths: Any, cameras: Any = None) -> dict[str, Any]:
+        embeddings = model({"pixels": pixels, "lengths": lengths})
+        if cameras is None:
+            return {"embedding": embeddings}
+        rows = tf.concat([cameras, tf.zeros_like(lengths)], 0)[: tf.size(lengths)]  # An input left out is empty.
+        is_known = (rows > 0) & (rows < len(bias.table))
+        return {"embedding": without_bias(embeddings, bias, rows * tf.cast(is_known, tf.int32))}
 
     handlers: dict[str, Any] = dict.fromkeys(("UnsortedSegmentSum", "UnsortedSegmentMax"), (_scatter, []))
     with muted():
         tf2onnx.convert.from_function(embed, specs, OPSET, custom_op_handlers=handlers, output_path=str(path))
 
 
+def _make_cameras_optional(path: Path) -> None:
+    onnx = import_extra("onnx", "onnx")
+    saved = onnx.load(path)
+    saved.graph.initializer.append(onnx.numpy_helper.from_array(np.zeros(0, np.int32), "cameras"))
+    onnx.save(saved, path)
+
+
+def _require_agreement(model: ReIDModel, run: Callable[[Arrays], np.ndarray], tolerance: float = TOLERANCE) -> None:
+    tracklets, inputs = probes(model.extractor.size)
+    require_close("embedding", run(inputs), model.embed(tracklets), tolerance)
+    if (bias := model.camera_bias).names:
+        cameras = probe_cameras(model)
+        found = run(inputs | {"cameras": bias.rows(cameras)})
+        require_close("embedding", found, model.embed(tracklets, cameras), tolerance)
+
+
 def write_onnx(model: ReIDModel, folder: Path) -> None:
     runtime, path = import_extra("onnxruntime", "onnx"), folder / "model.onnx"
     runtime.disable_telemetry_events()
     _to_onnx(model, path)
-    tracklets, inputs = probes(model.extractor.size)
-    [found] = runtime.InferenceSession(path, providers=["CPUExecutionProvider"]).run(["embedding"], inputs)
-    require_close("embedding", found, model.embed(tracklets))
+    if model.camera_offsets:
+        _make_cameras_optional(path)
+    with muted():  # It warns of any input with a default.
+        session = runtime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    _require_agreement(model, lambda inputs: session.run(["embedding"], inputs)[0])
 
 
 def import_openvino() -> ModuleType:
@@ -89,6 +120,7 @@ def write_openvino(model: ReIDModel, folder: Path, int8_frames: Sequence[Frame] 
         if int8_frames:
             graph = quantised(graph, load_frames(int8_frames, model.extractor.size))
         openvino.save_model(graph, path, compress_to_fp16=False)
-    tracklets, inputs = probes(model.extractor.size)
-    found = openvino.Core().compile_model(path, "CPU", FLOAT32)(inputs)["embedding"]
-    require_close("embedding", found, model.embed(tracklets), INT8_TOLERANCE if int8_frames else TOLERANCE)
+    compiled = openvino.Core().compile_model(path, "CPU", FLOAT32)
+    _require_agreement(
+        model, lambda inputs: compiled(inputs)["embedding"], INT8_TOLERANCE if int8_frames else TOLERANCE
+    )

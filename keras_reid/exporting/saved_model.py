@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from keras_reid.console import log, track
 from keras_reid.data.records import Tracklet, evenly
-from keras_reid.exporting.signatures import Enrolled, Signatures
+from keras_reid.exporting.ranking import Enrolled
+from keras_reid.exporting.signatures import Signatures
 from keras_reid.exporting.validation import requests_for, validate_saved_model
 from keras_reid.exporting.versions import metadata_of
 from keras_reid.layers.frames import load_frames
@@ -28,7 +29,7 @@ def write_saved_model(model: ReIDModel, folder: Path, gallery: Enrolled | None =
         named = [tf.TensorSpec.from_spec(spec, key) for key, spec in specs.items()]
         archive.add_endpoint(name, tf.function(function, autograph=False), named)
     archive.write_out(str(folder), verbose=False)
-    _write_warm_up(model, folder / WARM_UP_FILE, ranks=gallery is not None)
+    _write_warm_up(model, folder / WARM_UP_FILE, gallery)
     validate_saved_model(folder, model, gallery)
 
 
@@ -43,7 +44,7 @@ def served_embeddings(version: Path, tracklets: Sequence[Tracklet]) -> np.ndarra
     return np.concatenate(rows)
 
 
-def _write_warm_up(model: ReIDModel, path: Path, ranks: bool) -> None:
+def _write_warm_up(model: ReIDModel, path: Path, gallery: Enrolled | None) -> None:
     """Record one request for each signature, which the server runs before it takes traffic."""
     if not importlib.util.find_spec("tensorflow_serving"):
         log("No warm-up records were written: they need the 'serving' extra.")
@@ -52,7 +53,7 @@ def _write_warm_up(model: ReIDModel, path: Path, ranks: bool) -> None:
 
     path.parent.mkdir(exist_ok=True)
     with tf.io.TFRecordWriter(str(path)) as writer:
-        for name, inputs in requests_for(model, ranks).items():
+        for name, inputs in requests_for(model, gallery).items():
             record = prediction_log_pb2.PredictionLog()
             request = record.predict_log.request
             request.model_spec.signature_name = name

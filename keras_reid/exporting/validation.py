@@ -7,13 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from keras_reid.calibration.strangers import CANDIDATES, Candidates
+from keras_reid.calibration.thresholds import FALSE_ALARMS
 from keras_reid.data.images import encode
 from keras_reid.data.synthetic import draw_person
-from keras_reid.exporting.signatures import Enrolled
+from keras_reid.exporting.ranking import Enrolled
+from keras_reid.exporting.signatures import WITH_CAMERAS, camera_inputs
 from keras_reid.files import Arrays
 from keras_reid.layers.frames import load_frames
 from keras_reid.models.model import ReIDModel
-from keras_reid.ranking.distances import distances, squared_lengths
+from keras_reid.ranking.distances import nearest, squared_lengths
 
 TOLERANCE = 0.01  # of an embedding's length; a LOMO pixel on the edge of a bin may fall either way
 
@@ -25,13 +28,24 @@ def probes(size: tuple[int, int]) -> tuple[list[list[np.ndarray]], Arrays]:
     return tracklets, {"pixels": pixels, "lengths": np.array([2, 1], np.int32)}
 
 
-def requests_for(model: ReIDModel, ranks: bool) -> dict[str, Arrays]:
+def probe_cameras(model: ReIDModel, gallery: Enrolled | None = None) -> list[str]:
+    """Return the probes' cameras: a known one if there is any, and none."""
+    known = gallery.strangers.bias.names if gallery else model.camera_bias.names
+    return [min(known, default="unknown"), ""]
+
+
+def requests_for(model: ReIDModel, gallery: Enrolled | None) -> dict[str, Arrays]:
     """Return one request for each signature."""
     tracklets, pixels = probes(model.extractor.size)
     frames = np.array([[*map(encode, own), b""][:2] for own in tracklets])
-    pair = {"query": frames, "gallery": frames[::-1]}
-    requests = {"embed": {"frames": frames}, "score": pair, "serving_default": pair, "embed_pixels": pixels}
-    return requests | ({"rank": {"frames": frames}} if ranks else {})
+    pair, cameras = {"query": frames, "gallery": frames[::-1]}, np.char.encode(probe_cameras(model, gallery))
+    plain = {"embed": {"frames": frames}, "score": pair, "embed_pixels": pixels}
+    if gallery:
+        plain["rank"] = {"frames": frames}
+    with_cameras = {
+        name + WITH_CAMERAS: inputs | dict.fromkeys(camera_inputs(name), cameras) for name, inputs in plain.items()
+    }
+    return {"serving_default": pair} | plain | with_cameras
 
 
 def require_close(name: str, found: np.ndarray, expected: np.ndarray, tolerance: float = TOLERANCE) -> None:
@@ -66,14 +80,25 @@ def replay(folder: Path, requests: dict[str, Arrays]) -> Arrays:
 
 
 def validate_saved_model(folder: Path, model: ReIDModel, gallery: Enrolled | None) -> None:
-    answers = replay(folder, requests_for(model, ranks=gallery is not None))
-    embeddings = model.embed(probes(model.extractor.size)[0])
-    distance = squared_lengths(embeddings - embeddings[::-1])
-    expected = {"embed/embedding": embeddings, "embed_pixels/embedding": embeddings}
-    for name in ("score", "serving_default"):
-        expected[f"{name}/distance"] = distance
-        expected[f"{name}/probability"] = model.calibration.probability(answers[f"{name}/distance"])
-    if gallery:
-        expected["rank/distance"] = np.sort(distances(embeddings, gallery.embeddings))[:, : gallery.top]
+    answers, tracklets = replay(folder, requests_for(model, gallery)), probes(model.extractor.size)[0]
+    expected = {}
+    for suffix, cameras in {"": ["", ""], WITH_CAMERAS: probe_cameras(model, gallery)}.items():
+        embeddings = model.embed(tracklets, cameras)
+        expected[f"embed{suffix}/embedding"] = expected[f"embed_pixels{suffix}/embedding"] = embeddings
+        expected[f"score{suffix}/distance"] = squared_lengths(embeddings - model.embed(tracklets[::-1], cameras))
+        expected[f"score{suffix}/probability"] = model.calibration.probability(answers[f"score{suffix}/distance"])
+        if gallery:
+            # Taking out the biases magnifies rounding, so the search starts from the export's own embeddings.
+            expected[f"rank{suffix}/distance"] = _ranked_distances(gallery, answers["embed/embedding"], cameras)
+    expected |= {f"serving_default/{output}": expected[f"score/{output}"] for output in ("distance", "probability")}
     for name, values in expected.items():
         require_close(name, answers[name], values)
+
+
+def _ranked_distances(gallery: Enrolled, embeddings: np.ndarray, cameras: list[str]) -> np.ndarray:
+    strangers, rows = gallery.strangers, gallery.strangers.bias.rows(cameras)
+    found = nearest(-strangers.units(embeddings, rows) @ gallery.units.T, max(gallery.top, CANDIDATES))
+    candidates = Candidates(gallery.units[found], gallery.rows[found], strangers.commonness(gallery.units[found]))
+    return np.sort(strangers.judge(embeddings, rows, candidates, FALSE_ALARMS, len(gallery.ids)).distance)[
+        :, : gallery.top
+    ]

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from keras_reid.console import log
+from keras_reid.data.labels import as_label
 from keras_reid.data.manifest import utc
 from keras_reid.errors import InputError
 from keras_reid.files import PARTIAL_PREFIX, clear_leftovers, locked, unmarked_scratch
 from keras_reid.gallery.engines import start_epoch
 from keras_reid.gallery.exports import Located, forget, locate, note_places, possible_bases
-from keras_reid.gallery.labels import as_label
 from keras_reid.gallery.store import Store, sole_writer, transaction
 from keras_reid.settings.commands import iso_time
 

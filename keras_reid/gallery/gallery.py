@@ -12,14 +12,13 @@ import numpy as np
 
 from keras_reid.calibration.thresholds import FALSE_ALARMS
 from keras_reid.console import log
-from keras_reid.data.images import Frame
+from keras_reid.data.labels import Label, as_label, as_labels, label_each, printable
 from keras_reid.data.records import Tracklet
 from keras_reid.errors import InputError
 from keras_reid.files import atomic, locked, new_folders, visible
 from keras_reid.gallery.deletion import Selection, erase, scrub, warnings_about
 from keras_reid.gallery.identity import note_frame_limit
-from keras_reid.gallery.indexing import Indexer
-from keras_reid.gallery.labels import Label, as_label, as_labels, printable
+from keras_reid.gallery.indexing import Described, Indexer
 from keras_reid.gallery.reindexing import embed_again
 from keras_reid.gallery.search import Options, Result, Searcher
 from keras_reid.gallery.store import DATABASE, Entry, Store, create_database, sole_writer, transaction
@@ -52,7 +51,6 @@ class Gallery:
         create: bool = True,
     ) -> None:
         self.folder, self.precision = Path(folder), precision
-        self._searcher = Searcher(self.folder)
         self._indexer: Indexer | None = None
         if model:
             self.model = load_at(model, precision)
@@ -61,6 +59,7 @@ class Gallery:
         else:
             with transaction(self.folder) as store:
                 self.model = load_at(self._model_file(store.metadata("model")), precision)
+        self.searcher = Searcher(self.folder, self.model.calibration, self.model.camera_offsets)
         with self.open():
             pass
 
@@ -112,11 +111,23 @@ class Gallery:
         cameras: Iterable[Label] | Label = (),
         false_alarms: float = FALSE_ALARMS,
         engine: str = "exact",
+        camera: Iterable[Label] | Label = None,
     ) -> list[Result]:
-        """Return each query's nearest entries. A stranger gets a match about `false_alarms` of the time."""
+        """Return each query's nearest entries.
+
+        Args:
+            queries: tracklets, as `ReIDModel.embed` takes them.
+            top: how many entries to list for each.
+            cameras: search only the entries of these cameras.
+            false_alarms: the share of strangers that may get a match.
+            engine: `exact`, or `faiss` for large galleries.
+            camera: where the queries were seen: one camera for all, or one for each. It need not be a known one.
+        """
         options, described = Options(top, as_labels(cameras, "cameras"), false_alarms, engine), _described(queries)
-        embeddings = self.model.embed([frames for _, frames in described])
-        return self._search(embeddings, [entry.path for entry, _ in described], options)
+        given = label_each(camera, len(described), "camera")
+        seen_in = [name or query.entry.camera for name, query in zip(given, described, strict=True)]
+        embeddings = self.model.embed([query.frames for query in described])
+        return self._search(embeddings, [query.entry.path for query in described], seen_in, options)
 
     def nearest(
         self,
@@ -126,14 +137,21 @@ class Gallery:
         cameras: Iterable[Label] | Label = (),
         false_alarms: float = FALSE_ALARMS,
         engine: str = "exact",
+        camera: Iterable[Label] | Label = None,
     ) -> list[Result]:
-        """Search with embeddings [q, d] that this gallery's model made."""
-        return self._search(embeddings, names, Options(top, as_labels(cameras, "cameras"), false_alarms, engine))
+        """Do as `search` does, with embeddings [q, d] that this gallery's model made when it was given no cameras."""
+        options = Options(top, as_labels(cameras, "cameras"), false_alarms, engine)
+        embeddings, expected = np.asarray(embeddings, np.float32), (len(names), sum(self.model.widths))
+        if embeddings.shape != expected:
+            raise InputError(f"The embeddings must be {expected}, a row for each name, not {embeddings.shape}.")
+        return self._search(embeddings, names, label_each(camera, len(names), "camera"), options)
 
-    def _search(self, embeddings: np.ndarray, names: Sequence[str], options: Options) -> list[Result]:
+    def _search(
+        self, embeddings: np.ndarray, names: Sequence[str], cameras: Sequence[str], options: Options
+    ) -> list[Result]:
         # Building an index writes a file, which must not race with a deletion.
         with self.open(lock=options.engine == "faiss") as store:
-            return self._searcher.search(store, self.model.calibration, embeddings, names, options)
+            return self.searcher.search(store, embeddings, names, cameras, options)
 
     def delete(self, person: Label = None, before: date | str | None = None, dry_run: bool = False) -> int:
         """Erase a person's entries, or those older than a time, or with both only that person's old ones.
@@ -141,7 +159,7 @@ class Gallery:
         Return their number. Exports that still hold them are logged; `keras_reid.delete` can replace those.
         """
         count, holders = erase(self.folder, Selection.of(person, before), dry_run)
-        self._searcher.forget()
+        self.searcher.forget()
         for warning in warnings_about(holders, dry_run):
             log(warning)
         return count
@@ -157,7 +175,7 @@ class Gallery:
             self._keep(model)
             note_frame_limit(store, self.model.card.descriptor.frames)
         self.model, self._indexer = model, None
-        self._searcher.forget()
+        self.searcher = Searcher(self.folder, model.calibration, model.camera_offsets)
         with self.open(lock=True):
             for path in set(self.folder.iterdir()) - {self._model_file(model.fingerprint)}:
                 if MODEL_NAME.fullmatch(path.name):
@@ -169,7 +187,7 @@ class Gallery:
         return len(self)
 
 
-def _described(tracklets: Any, person: str = "", camera: str = "") -> list[tuple[Entry, Sequence[Frame]]]:
+def _described(tracklets: Any, person: str = "", camera: str = "") -> list[Described]:
     """Return each tracklet's labels and frames. A generator is read once."""
     if isinstance(tracklets, Tracklet):
         tracklets = [tracklets]
@@ -180,5 +198,5 @@ def _described(tracklets: Any, person: str = "", camera: str = "") -> list[tuple
         name = os.fspath(frames[0]) if isinstance(frames[0], str | os.PathLike) else ""
         own = item if isinstance(item, Tracklet) else Tracklet((), name)
         labels = as_label(own.person, "person") or person, as_label(own.camera, "camera") or camera
-        described.append((Entry(0, *labels, own.time, printable(own.name)), frames))
+        described.append(Described(Entry(0, *labels, own.time, printable(own.name)), frames, None))
     return described

@@ -8,18 +8,19 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_reid.console import log, track
 from keras_reid.data.images import Frame, encode, read_image
+from keras_reid.data.labels import corrected, printable
 from keras_reid.data.manifest import utc
 from keras_reid.data.records import evenly
-from keras_reid.gallery.engines import Exact
+from keras_reid.gallery.engines import start_epoch
 from keras_reid.gallery.identity import confirm_frames, frame_limits, note_frame_limit, pixel_digest, shows
-from keras_reid.gallery.labels import corrected, printable
-from keras_reid.gallery.store import Entry, Store, StoredFrame
+from keras_reid.gallery.store import Entry, Span, Store, StoredFrame
+from keras_reid.ranking.distances import distance_blocks, nearest
 
 ENTRIES_AT_ONCE = 1024
 NEIGHBOURS_CHECKED = 8
@@ -30,11 +31,20 @@ NOTES = {
 }
 
 
+class Described(NamedTuple):
+    """A tracklet as the caller gave it."""
+
+    entry: Entry  # with no id, and blank where nothing was given
+    frames: Sequence[Frame]
+    span: Span | None
+
+
 @dataclass
 class Incoming:
     """A tracklet on its way in."""
 
-    entry: Entry  # with no id yet, and blank where nothing was given
+    entry: Entry
+    span: Span | None
     choices: dict[str, list[StoredFrame]]  # by their digest, the frames that this and each earlier model would use
     vector: np.ndarray | None = None
 
@@ -57,15 +67,15 @@ class Indexer:
         self.folder, self.open, self.model = folder, open, model
         self.unidentified = self._hash_old_entries()
 
-    def add(self, tracklets: Sequence[tuple[Entry, Sequence[Frame]]], copy: bool) -> int:
+    def add(self, tracklets: Sequence[Described], copy: bool) -> int:
         """Add tracklets, a batch to a transaction, and return how many were new."""
         with self.open() as store:
             limits = list(dict.fromkeys([self.model.card.descriptor.frames, *frame_limits(store)]))
         now, counts, first_labels = utc(datetime.now(UTC)), Counter[str](), dict[str, tuple[str, str]]()
         for start in range(0, len(tracklets), ENTRIES_AT_ONCE):
             batch = []
-            for entry, frames in tracklets[start : start + ENTRIES_AT_ONCE]:
-                item, labels = Incoming(entry, _choices(frames, limits, copy)), (entry.person, entry.camera)
+            for entry, frames, span in tracklets[start : start + ENTRIES_AT_ONCE]:
+                item, labels = Incoming(entry, span, _choices(frames, limits, copy)), (entry.person, entry.camera)
                 if item.digest not in first_labels:
                     batch.append(item)
                 counts["conflicting"] += first_labels.setdefault(item.digest, labels) != labels
@@ -73,7 +83,7 @@ class Indexer:
             with self.open(write=True) as store:
                 self._recognise_old_entries(store, batch)
                 for item in batch:
-                    counts.update(_put(store, item, now))
+                    counts.update(_put(store, self.folder, item, now))
         for outcome, note in NOTES.items():
             if counts[outcome]:
                 log(note.format(counts[outcome]))
@@ -110,25 +120,29 @@ class Indexer:
             store.vectors(np.array([min(item.known_as(store))]))[0] if item.vector is None else item.vector
             for item in items
         ]
-        engine = Exact(store, self.folder, np.array(self.unidentified))
-        for item, ids in zip(items, engine.candidates(np.stack(vectors), NEIGHBOURS_CHECKED, None), strict=True):
+        old_ids = np.array(self.unidentified)
+        blocks = distance_blocks(np.stack(vectors), store.vectors(old_ids))
+        neighbours = np.concatenate([old_ids[nearest(block, NEIGHBOURS_CHECKED)] for block in blocks])
+        for item, ids in zip(items, neighbours, strict=True):
             for id, (digest, frames) in product(ids, item.choices.items()):
                 if store.old_digest(id) and shows(store, id, frames):
                     store.put_pixels(id, digest)
 
 
-def _put(store: Store, item: Incoming, now: str) -> list[str]:
+def _put(store: Store, folder: Path, item: Incoming, now: str) -> list[str]:
     """Store one tracklet, and return what became of it."""
     if known := item.known_as(store):
-        return [outcome for id, frames in known.items() for outcome in _update(store, id, item.entry, frames)]
+        return [outcome for id, frames in known.items() for outcome in _update(store, folder, id, item, frames)]
     if item.vector is None:  # It was there a moment ago, and has been deleted since.
         return []
-    store.add(item.entry._replace(time=item.entry.time or now), item.digest, item.frames, item.vector)
+    id = store.add(item.entry._replace(time=item.entry.time or now), item.digest, item.frames, item.vector)
+    if item.span:
+        store.put_span(id, item.span)
     return ["added"]
 
 
-def _update(store: Store, id: int, given: Entry, frames: list[StoredFrame]) -> list[str]:
-    old, old_frames, outcomes = store.entry(id), store.frames(id), []
+def _update(store: Store, folder: Path, id: int, item: Incoming, frames: list[StoredFrame]) -> list[str]:
+    given, old, old_frames, outcomes = item.entry, store.entry(id), store.frames(id), []
     labelled = old._replace(
         person=corrected(old.person, given.person), camera=given.camera or old.camera, time=given.time or old.time
     )
@@ -136,6 +150,11 @@ def _update(store: Store, id: int, given: Entry, frames: list[StoredFrame]) -> l
         outcomes.append("relabelled")
     if (new := labelled._replace(path=given.path or old.path)) != old:
         store.put_entry(new)
+    if new.camera != old.camera:
+        start_epoch(store, folder)
+    if item.span and store.spans(np.array([id])).get(id) != item.span:
+        store.put_span(id, item.span)
+        store.revise()
     # A stored picture is never given up for a path.
     kept = [was if isinstance(was, bytes) else frame for was, frame in zip(old_frames, frames, strict=True)]
     if kept != old_frames:

@@ -1,19 +1,21 @@
 """Searching a gallery's embeddings. No TensorFlow is imported."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
 
 import numpy as np
 
+from keras_reid.calibration.cameras import Offsets
+from keras_reid.calibration.strangers import CANDIDATES, Candidates, Verdicts
 from keras_reid.calibration.thresholds import Calibration
 from keras_reid.errors import InputError, suggestion
-from keras_reid.gallery.engines import ENGINES
+from keras_reid.gallery.catalogue import Catalogue
+from keras_reid.gallery.engines import ENGINES, MISSING, Exact, Faiss
 from keras_reid.gallery.store import Store
-from keras_reid.ranking.distances import squared_lengths
 
-T = TypeVar("T")
+CANDIDATES_AT_ONCE = 4096
+CAUTION = "This gallery shows too few people to learn what strangers look like, so a match has to be closer than usual."
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Hit:
     camera: str
     time: str
     path: str
-    distance: float
+    distance: float  # from 0 to 4, without the cameras' biases, and greater for an entry that many people resemble
     probability: float  # for this pair alone, at even odds
     match: bool  # near enough, given how many entries were searched
 
@@ -31,8 +33,9 @@ class Hit:
 @dataclass(frozen=True)
 class Result:
     query: str
-    threshold: float
+    threshold: float  # the distance under which this query's hits match
     hits: list[Hit]
+    cautious: bool = False  # the gallery shows too few people, so the threshold is stricter
 
     @property
     def matched(self) -> bool:
@@ -54,53 +57,78 @@ class Options:
 
 
 class Searcher:
-    """Keeps an engine and a camera filter in memory for as long as the records that they came from hold."""
+    """Searches the gallery in `folder`, and keeps in memory what it has read for as long as that holds.
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._cache: dict[str, tuple[Any, Any]] = {}
+    `calibration` and `offsets` are the model's.
+    """
 
-    def search(
-        self, store: Store, calibration: Calibration, embeddings: np.ndarray, names: Sequence[str], options: Options
-    ) -> list[Result]:
-        state, cameras, allowed = (store.epoch, store.last_id), options.cameras, None
-        if cameras:
-            allowed = self._cached("filter", (state, store.revision, cameras), lambda: self._allowed(store, cameras))
-        if not store.last_id or not len(embeddings):
-            return [Result(name, 0.0, []) for name in names]
-        engine = self._cached(options.engine, state, lambda: ENGINES[options.engine](store, self.folder))
-        size = len(engine.ids) if allowed is None else int(np.count_nonzero(allowed))
-        limit = calibration.gallery_threshold(options.false_alarms, size)
-        candidates = engine.candidates(embeddings, options.top, allowed)
-        return [
-            Result(name, limit, _hits(store, calibration, query, np.sort(ids), options.top, limit))
-            for name, query, ids in zip(names, embeddings, candidates, strict=True)
-        ]
+    def __init__(self, folder: Path, calibration: Calibration, offsets: Offsets) -> None:
+        self.folder, self.calibration, self.offsets = folder, calibration, offsets
+        self._catalogue: Catalogue | None = None
+        self._engines: dict[str, Exact | Faiss] = {}
 
     def forget(self) -> None:
-        self._cache.clear()
+        self._catalogue, self._engines = None, {}
 
-    def _cached(self, name: str, key: Any, make: Callable[[], T]) -> T:
-        """Return what `make` gave last time, unless `key` has changed."""
-        if name not in self._cache or self._cache[name][0] != key:
-            self._cache.pop(name, None)  # first, so that a large gallery is not in memory twice
-            self._cache[name] = key, make()
-        return self._cache[name][1]
+    def catalogue(self, store: Store) -> Catalogue:
+        """Return the catalogue of a gallery that is not empty, up to date."""
+        if self._catalogue is None or self._catalogue.epoch != store.epoch:
+            self.forget()
+            self._catalogue = Catalogue(store, self.calibration, self.offsets)
+        self._catalogue.update(store)
+        return self._catalogue
 
-    def _allowed(self, store: Store, cameras: Sequence[str]) -> np.ndarray:
-        """Return a mask over all entries of those from some cameras."""
-        known = store.cameras()
-        for camera in set(cameras) - set(known):
+    def search(
+        self, store: Store, embeddings: np.ndarray, names: Sequence[str], cameras: Sequence[str], options: Options
+    ) -> list[Result]:
+        """Search for embeddings [q, d], as the model gives them with no camera. Each has a name and a camera or ""."""
+        known = list(self.catalogue(store).code_of) if store.last_id else []
+        for camera in set(options.cameras) - set(known):
             raise InputError(f"{self.folder} has no camera '{camera}'. {suggestion(camera, known)}")
-        return np.isin(store.ids(), store.ids(cameras))
+        if not known or not len(embeddings):
+            return [Result(name, 0.0, [], cautious=True) for name in names]
+        catalogue = self.catalogue(store)
+        if options.engine not in self._engines:
+            self._engines[options.engine] = ENGINES[options.engine](self.folder)
+        engine, strangers = self._engines[options.engine], catalogue.strangers
+        engine.update(store, catalogue)
+
+        allowed = catalogue.from_cameras(options.cameras) if options.cameras else None
+        searched = len(catalogue.ids) if allowed is None else int(np.count_nonzero(allowed))
+        rows, count = strangers.bias.rows(cameras), max(options.top, CANDIDATES)
+        found = engine.candidates(strangers.units(embeddings, rows), count, allowed)
+        results: list[Result] = []
+        step = max(CANDIDATES_AT_ONCE // count, 1)
+        for part in (slice(start, start + step) for start in range(0, len(found), step)):
+            candidates = _candidates(store, catalogue, found[part])
+            verdicts = strangers.judge(embeddings[part], rows[part], candidates, options.false_alarms, searched)
+            results += _results(store, catalogue, names[part], found[part], verdicts, options.top)
+        return results
 
 
-def _hits(
-    store: Store, calibration: Calibration, query: np.ndarray, ids: np.ndarray, top: int, limit: float
-) -> list[Hit]:
-    distances = squared_lengths(store.vectors(ids) - query)
-    probabilities = calibration.probability(distances)
-    return [
-        Hit(*store.entry(ids[i]), float(distances[i]), float(probabilities[i]), bool(distances[i] < limit))
-        for i in distances.argsort(kind="stable")[:top]
-    ]
+def _candidates(store: Store, catalogue: Catalogue, positions: np.ndarray) -> Candidates:
+    """Read the entries at positions [q, k], each of them once."""
+    unique, places = np.unique(np.maximum(positions, 0), return_inverse=True)
+    units = catalogue.units(store, unique)
+    return Candidates(units[places], catalogue.rows[positions], catalogue.strangers.commonness(units)[places])
+
+
+def _results(
+    store: Store, catalogue: Catalogue, names: Sequence[str], positions: np.ndarray, verdicts: Verdicts, top: int
+) -> list[Result]:
+    results, probabilities = [], catalogue.calibration.probability(verdicts.standard_distance)
+    for name, own, distances, [threshold], chances in zip(
+        names, positions, verdicts.distance, verdicts.threshold, probabilities, strict=True
+    ):
+        order = np.lexsort((own, distances))
+        hits = [
+            Hit(
+                *store.entry(catalogue.ids[own[i]]),
+                float(distances[i]),
+                float(chances[i]),
+                bool(distances[i] < threshold),
+            )
+            for i in order[own[order] != MISSING][:top]
+        ]
+        results.append(Result(name, float(threshold), hits, catalogue.strangers.cautious))
+    return results

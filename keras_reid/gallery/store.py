@@ -40,7 +40,10 @@ ADDITIONS = (
         gallery DEFAULT '', identity TEXT DEFAULT '', finished INTEGER DEFAULT 1)""",
     "INSERT INTO exported (path, last_id, top, stale) SELECT path, last_id, top, stale FROM exports ORDER BY rowid",
     "DELETE FROM exports WHERE true",
+    """CREATE TABLE IF NOT EXISTS spans (
+        id INTEGER PRIMARY KEY REFERENCES entries ON DELETE CASCADE, recording TEXT, first INTEGER, last INTEGER)""",
 )
+ENTRY_COLUMNS = "id, person, camera, time, path"
 StoredFrame = str | bytes
 
 
@@ -50,6 +53,14 @@ class Entry(NamedTuple):
     camera: str
     time: str
     path: str
+
+
+class Span(NamedTuple):
+    """The first and the last frame of a track in its recording."""
+
+    recording: str
+    first: int
+    last: int
 
 
 def create_database(path: Path, **metadata: Any) -> None:
@@ -109,7 +120,7 @@ class Store:
 
     @property
     def epoch(self) -> int:
-        """The number of deletions and re-embeddings so far. Within an epoch, embeddings are only appended."""
+        """The number of deletions, re-embeddings and changes of camera. Within an epoch, entries are only appended."""
         return self.metadata("epoch")
 
     @property
@@ -124,19 +135,29 @@ class Store:
     def count(self) -> int:
         return self.run("SELECT count(*) FROM entries").fetchone()[0]
 
-    def ids(self, cameras: Sequence[str] = ()) -> np.ndarray:
-        query = "SELECT id FROM entries" + (" WHERE camera IN (SELECT value FROM json_each(?))" if cameras else "")
-        rows = self.run(query + " ORDER BY id", [json.dumps(list(cameras))] if cameras else [])
-        return np.fromiter((row[0] for row in rows), np.int64)
+    def ids(self) -> np.ndarray:
+        return np.fromiter((row[0] for row in self.run("SELECT id FROM entries ORDER BY id")), np.int64)
 
-    def cameras(self) -> list[str]:
-        return [row[0] for row in self.run("SELECT DISTINCT camera FROM entries")]
+    def cameras_after(self, id: int) -> Iterator[tuple[int, str]]:
+        """Return the id and the camera of each later entry."""
+        return self.run("SELECT id, camera FROM entries WHERE id > ? ORDER BY id", [id])
+
+    def _select(self, columns: str, table: str, ids: np.ndarray) -> sqlite3.Cursor:
+        query = f"SELECT {columns} FROM {table} WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id"
+        return self.run(query, [json.dumps(ids.tolist())])
+
+    def entries(self, ids: np.ndarray) -> list[Entry]:
+        """Return the entries of rising ids."""
+        return [Entry(*row) for row in self._select(ENTRY_COLUMNS, "entries", ids)]
 
     def entry(self, id: int) -> Entry:
-        return Entry(*self.run("SELECT id, person, camera, time, path FROM entries WHERE id = ?", [int(id)]).fetchone())
+        return Entry(*self.run(f"SELECT {ENTRY_COLUMNS} FROM entries WHERE id = ?", [int(id)]).fetchone())
 
     def put_entry(self, entry: Entry) -> None:
         self.run("UPDATE entries SET person = ?, camera = ?, time = ?, path = ? WHERE id = ?", [*entry[1:], entry.id])
+        self.revise()
+
+    def revise(self) -> None:
         self.set_metadata(revision=self.revision + 1)
 
     def put_frames(self, id: int, frames: Sequence[StoredFrame]) -> None:
@@ -150,9 +171,8 @@ class Store:
     def vectors(self, ids: np.ndarray) -> np.ndarray:
         """Return the embeddings [n, d] of rising ids."""
         vectors = np.empty((len(ids), self.metadata("size")), np.float32)
-        query = "SELECT vector FROM embeddings WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id"
         for start in range(0, len(ids), ROWS_AT_ONCE):
-            rows = self.run(query, [json.dumps(ids[start : start + ROWS_AT_ONCE].tolist())])
+            rows = self._select("vector", "embeddings", ids[start : start + ROWS_AT_ONCE])
             vectors[start : start + ROWS_AT_ONCE].reshape(-1)[:] = np.frombuffer(
                 b"".join(row[0] for row in rows), "<f4"
             )
@@ -160,6 +180,14 @@ class Store:
 
     def put_vector(self, id: int, vector: np.ndarray) -> None:
         self.run("REPLACE INTO embeddings VALUES (?, ?)", [int(id), vector.astype("<f4").tobytes()])
+
+    def spans(self, ids: np.ndarray) -> dict[int, Span]:
+        """Return the spans of those entries that have one."""
+        rows = self._select("id, recording, first, last", "spans", ids) if self.has_table("spans") else ()
+        return {id: Span(*span) for id, *span in rows}
+
+    def put_span(self, id: int, span: Span) -> None:
+        self.run("REPLACE INTO spans VALUES (?, ?, ?, ?)", [int(id), *span])
 
     def with_pixels(self, digest: str) -> list[int]:
         """Return the entries that show these pixels. Only release 0.2.0 made more than one."""
@@ -180,12 +208,13 @@ class Store:
         row = self.run("SELECT digest FROM entries WHERE id = ?", [int(id)]).fetchone()
         return row and row[0]
 
-    def add(self, entry: Entry, digest: str, frames: Sequence[StoredFrame], vector: np.ndarray) -> None:
-        """Add an entry under an id that was never used. `digest` is that of its pixels."""
+    def add(self, entry: Entry, digest: str, frames: Sequence[StoredFrame], vector: np.ndarray) -> int:
+        """Add an entry under an id that was never used, and return that. `digest` is that of its pixels."""
         id = self.run("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, NULL)", entry[1:]).lastrowid or 0
         self.put_pixels(id, digest)
         self.put_vector(id, vector)
         self.put_frames(id, frames)
+        return id
 
     def matching(self, person: str | None, before: str | None) -> list[int]:
         """Return the entries that meet every condition given. With no condition, there are none."""

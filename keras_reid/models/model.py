@@ -1,7 +1,7 @@
 """The model that users hold, and the one graph from pixels to embedding."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -10,7 +10,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_reid.calibration.adaptation import LEAST_PEOPLE, camera_offsets
+from keras_reid.calibration.cameras import CameraBias, Offsets
+from keras_reid.calibration.sampling import sample
 from keras_reid.calibration.thresholds import Calibration
+from keras_reid.data.labels import Label, as_labels, label_each
 from keras_reid.errors import InputError
 from keras_reid.files import read_tensors, write_tensors
 from keras_reid.layers.frames import choose_frames, resize
@@ -18,14 +22,16 @@ from keras_reid.layers.kernel import kernel_distance
 from keras_reid.layers.pooling import pool
 from keras_reid.layers.projection import Projection
 from keras_reid.models.backbones.registry import taps_of
+from keras_reid.models.cameras import camera_rows, without_bias
 from keras_reid.models.card import KERAS_SUFFIX, Card, model_file, read_card
 from keras_reid.models.features import FeatureExtractor
-from keras_reid.models.stored import COHORT, METRIC, NETWORK, StoredModel, prefixed
+from keras_reid.models.stored import CAMERA, COHORT, METRIC, NETWORK, StoredModel, prefixed, without
 from keras_reid.models.stream import Streamer, Tracklets, compiled, frames_of
 from keras_reid.models.weights import arrays_of, named_weights, network_weights
 from keras_reid.ranking.distances import distances
 
 SPARE_WEIGHTS = "spare.safetensors"
+Cameras = Iterable[Label] | Label
 
 
 class Scores(NamedTuple):
@@ -41,6 +47,7 @@ class ReIDModel(keras.Model):
 
     Get one from `from_preset`, `keras_reid.load` or `keras_reid.train`. It is called on RGB in 0..255, of any
     size: images [n, h, w, 3], or a dict of `pixels` [n, t, h, w, 3] with optional `lengths` [n] and `cameras` [n].
+    Cameras are names, and count once the model has been through `adapt`.
 
     Args:
         stored: the card and the weights.
@@ -91,6 +98,9 @@ class ReIDModel(keras.Model):
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(inputs, Mapping):  # Keras would take a list of lengths or cameras for as many inputs.
+            inputs = dict(inputs)
+            if isinstance(cameras := inputs.get("cameras"), list | tuple | np.ndarray):
+                inputs["cameras"] = as_labels(cameras, "cameras")
             inputs = {key: tf.constant(x) if isinstance(x, list | tuple) else x for key, x in inputs.items()}
         return super().__call__(inputs, *args, **kwargs)
 
@@ -101,11 +111,22 @@ class ReIDModel(keras.Model):
             raise InputError(f"The inputs are pixels, lengths and cameras, not {min(unknown)}.")
         if len(pixels.shape) not in (4, 5) or pixels.shape[-1] != 3:
             raise InputError(f"Pixels must be RGB [n, h, w, 3] or [n, t, h, w, 3], not {tuple(pixels.shape)}.")
+        embeddings = self._embed_pixels(pixels, given.get("lengths"), training, batch_size)
+        return self.in_cameras(embeddings, given["cameras"]) if "cameras" in given else embeddings
+
+    def in_cameras(self, embeddings: Any, cameras: Any) -> Any:
+        """Turn embeddings [n, d] that were made with no camera into those of `cameras` [n], in a graph."""
+        if not (bias := self.camera_bias).names:
+            return embeddings
+        tf.debugging.Assert(tf.size(cameras) == tf.shape(embeddings)[0], ["cameras needs one value for each tracklet."])
+        return without_bias(embeddings, bias, camera_rows(bias, tf.reshape(cameras, [-1])))
+
+    def _embed_pixels(self, pixels: Any, lengths: Any, training: bool, batch_size: int) -> Any:
         count = tf.shape(pixels)[0]
         if len(pixels.shape) == 4:
             return self.embed_frames(pixels, tf.range(count), training, batch_size)
         slots = tf.shape(pixels)[1]
-        lengths = tf.cast(given["lengths"], tf.int32) if "lengths" in given else tf.fill([count], slots)
+        lengths = tf.fill([count], slots) if lengths is None else tf.cast(lengths, tf.int32)
         fits = (tf.size(lengths) == count) & tf.reduce_all((lengths > 0) & (lengths <= slots))
         tf.debugging.Assert(fits, ["lengths needs one value for each tracklet, from 1 to its number of frames."])
         tracklet_ids, positions = choose_frames(lengths, self.card.descriptor.frames)
@@ -141,6 +162,39 @@ class ReIDModel(keras.Model):
     def calibration(self) -> Calibration:
         return self.card.calibrations["distance"]
 
+    @property
+    def camera_offsets(self) -> Offsets:
+        """What `adapt` has learnt, by camera."""
+        return self._whole.under(CAMERA)
+
+    @property
+    def camera_bias(self) -> CameraBias:
+        return CameraBias.of(self.camera_offsets, sum(self.widths))
+
+    def adapt(self, tracklets: Tracklets, cameras: Cameras) -> None:
+        """Learn each camera's bias from unlabelled tracklets, in place of any learnt before.
+
+        The model then removes the bias wherever it is told the camera. Embeddings with no camera stay as they were.
+
+        Args:
+            tracklets: as `embed` takes them. A few dozen people in each camera are enough.
+            cameras: each one's camera. One that saw under five people is left out.
+        """
+        frames = frames_of(tracklets)
+        names = np.array(label_each(cameras, len(frames), "cameras"))
+        if len(set(names) - {""}) < 2:
+            raise InputError("A camera's bias is how it differs from the others. Give tracklets of two or more.")
+        some = sample(names)
+        offsets = camera_offsets(self.embed([frames[row] for row in some]), names[some], self.calibration)
+        if len(offsets) < 2:
+            raise InputError(f"Under two cameras saw {LEAST_PEOPLE} different people. Give more tracklets.")
+        self._stored, self._whole = (
+            replace(stored, arrays=without(stored.arrays, CAMERA) | prefixed(dict(offsets), CAMERA))
+            for stored in (self._stored, self._whole)
+        )
+        self._fingerprint = b"", ""
+        self.predict_function = self.test_function = self.train_function = None  # They were traced with the old biases.
+
     def set_stage(self, stage: int) -> None:
         """Freeze all that a stage of residual transfer learning does not train. Call `compile` afterwards.
 
@@ -149,27 +203,40 @@ class ReIDModel(keras.Model):
         """
         self.extractor.set_stage(stage)
 
-    def embed(self, tracklets: Tracklets) -> np.ndarray:
+    def embed(self, tracklets: Tracklets, cameras: Cameras = None) -> np.ndarray:
         """Return float32 embeddings [n, d], streaming any number of tracklets in bounded memory.
 
         Args:
             tracklets: each is a list of frames, or one frame. A frame is a path, encoded bytes, a Pillow
                 image or an RGB uint8 array, of any size.
+            cameras: one for all, or one for each. A camera that `adapt` has not learnt counts as none.
         """
-        runs = [self.project(pooled).numpy() for pooled in self.streamer.stream(frames_of(tracklets), "Embedding")]
-        return np.concatenate(runs) if runs else np.zeros((0, sum(self.widths)), np.float32)
+        frames, bias = frames_of(tracklets), self.camera_bias
+        rows = bias.rows(label_each(cameras, len(frames), "cameras"))
+        runs = [self.project(pooled).numpy() for pooled in self.streamer.stream(frames, "Embedding")]
+        embeddings = np.concatenate(runs) if runs else np.zeros((0, sum(self.widths)), np.float32)
+        return np.array(without_bias(embeddings, bias, rows)) if rows.any() else embeddings
 
-    def score(self, queries: Tracklets, gallery: Tracklets, kernel: bool = False) -> Scores:
+    def score(
+        self,
+        queries: Tracklets,
+        gallery: Tracklets,
+        kernel: bool = False,
+        query_cameras: Cameras = None,
+        gallery_cameras: Cameras = None,
+    ) -> Scores:
         """Compare every query with every gallery tracklet.
 
         Args:
             queries: tracklets, as `embed` takes them.
             gallery: the same.
             kernel: score by the exponential kernel, against the cohort that the model stores.
+            query_cameras: as `embed` takes them.
+            gallery_cameras: the same.
         """
         if kernel and self.cohort is None:
             raise InputError("This model has no cohort for the exponential kernel. Train with metric.cohort=200.")
-        a, b = self.embed(queries), self.embed(gallery)
+        a, b = self.embed(queries, query_cameras), self.embed(gallery, gallery_cameras)
         matrix = np.asarray(kernel_distance(a, b, self.cohort, self.widths)) if kernel else distances(a, b)
         return Scores(
             matrix, np.asarray(self.card.calibrations["kernel" if kernel else "distance"].probability(matrix))
@@ -234,7 +301,7 @@ class ReIDModel(keras.Model):
         return cls(StoredModel(Card(**config.pop("card")), blank), **config)
 
     def save_assets(self, folder: str) -> None:
-        """Keep the stored weights that no layer holds, such as unused heads, for `train` to start from."""
+        """Keep the stored weights that no layer holds: the cameras' offsets, and unused heads for `train` to start from."""
         held = self._named_weights()
         write_tensors(Path(folder, SPARE_WEIGHTS), {n: x for n, x in self._whole.arrays.items() if n not in held}, {})
 

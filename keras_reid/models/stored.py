@@ -12,8 +12,8 @@ from keras_reid.files import Arrays, digest, read_tensors, write_tensors
 from keras_reid.models.backbones.registry import HEAD_TAP
 from keras_reid.models.card import Card, model_file, read_card
 
-# The format's names: network/LAYER/WEIGHT, metric/SUB_MODEL/WEIGHT and cohort.
-NETWORK, METRIC, COHORT = "network/", "metric/", "cohort"
+# The format's names: network/LAYER/WEIGHT, metric/SUB_MODEL/WEIGHT, camera/NAME and cohort.
+NETWORK, METRIC, CAMERA, COHORT = "network/", "metric/", "camera/", "cohort"
 UNIT_PREFIX, HEAD_PREFIX = "unit_", "heads/"
 
 
@@ -66,7 +66,7 @@ class StoredModel:
         card = self.card
         keeps_base = card.holds_base and (card.base_changed or bool(card.network.weights))
         kept = (NETWORK,) if keeps_base else (NETWORK + UNIT_PREFIX, NETWORK + HEAD_PREFIX)
-        arrays = {name: x for name, x in self.arrays.items() if name.startswith((METRIC, *kept))}
+        arrays = {name: x for name, x in self.arrays.items() if name.startswith((METRIC, CAMERA, *kept))}
         arrays = arrays if HEAD_TAP in card.gains else without(arrays, NETWORK + HEAD_PREFIX)
         small = {name: x.astype(np.float16) if x.ndim > 1 else x for name, x in arrays.items()}
         return StoredModel(card.model_copy(update={"holds_base": keeps_base}), small)

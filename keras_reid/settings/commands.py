@@ -86,6 +86,7 @@ class Search(Group):
     query: Place = option(..., "a folder, manifest, video or image", min_length=1)
     pattern: str = option("", "how paths in the query folder give labels")
     tracks: Place = option("", "the MOTChallenge track file of a query video")
+    camera: str = option("", "the camera that saw the queries; by default, the one that their data names")
     top: int = option(10, "entries listed for each query", ge=1, le=1000)
     cameras: Annotated[list[str], Listed] = option([], "search only these cameras")
     false_alarms: float = option(0.1, "share of strangers that may get a match", gt=0, lt=1)

@@ -30,12 +30,25 @@ def as_labels(values: Any, key: str) -> tuple[str, ...]:
     return (text,) if (text := as_label(values, key)) else ()
 
 
+def label_each(values: Any, count: int, key: str) -> list[str]:
+    """Return a label or "" for each of `count` tracklets, from None, one for all or one for each."""
+    if not isinstance(values, Iterable) or isinstance(values, str | bytes):
+        return [as_label(values, key)] * count
+    if len(labels := as_labels(values, key)) != count:
+        raise InputError(f"{key} has {len(labels)} values for {count} tracklets. Give one for all, or one for each.")
+    return list(labels)
+
+
 def printable(name: str) -> str:
     """Return a file's name with escapes for bytes that are not UTF-8, which SQLite refuses as text."""
     return name.encode(errors="backslashreplace").decode()
 
 
+def is_a_name(person: str) -> bool:
+    """Whether a label stands for one person and no other label does. A tracker gives a person many."""
+    return bool(person) and not TRACKERS_LABEL.fullmatch(person)
+
+
 def corrected(old: str, new: str) -> str:
     """Return the label to keep for a person: the new one, unless it is blank or a tracker's id in place of a name."""
-    is_weaker = TRACKERS_LABEL.fullmatch(new) and not TRACKERS_LABEL.fullmatch(old)
-    return old if not new or (old and is_weaker) else new
+    return old if not new or (is_a_name(old) and not is_a_name(new)) else new
