@@ -16,16 +16,27 @@ import keras_reid
 from keras_reid.calibration.quality import DEGRADATIONS
 from keras_reid.data.images import encode
 from keras_reid.data.records import evenly, group
+from keras_reid.data.tables import to_csv
+from keras_reid.models.card import MODEL_FILE
 from keras_reid.video.recordings import Recording, crop_tracks
 from keras_reid.video.tracks import Box, read_tracks
 
 FRAMES = 16
+
+
+def lit(gains: tuple[float, ...], gamma: float = 1, haze: float = 0) -> Callable[[Image.Image], Image.Image]:
+    """Return what another camera's light might do to a picture."""
+    return lambda image: Image.fromarray((haze + 255 * (np.asarray(image) / 255) ** gamma * gains).astype(np.uint8))
+
+
 DEGRADED: dict[str, Callable[[Image.Image], Image.Image]] = {
     "clean": lambda image: image,
     **DEGRADATIONS,
-    # The presets' calibrations know nothing of these two.
+    # The presets' calibrations know nothing of the rest.
     "20x48 JPEG": lambda image: Image.open(io.BytesIO(encode(image.resize((20, 48), Image.BILINEAR), "JPEG"))),
-    "tinted": lambda image: Image.fromarray((np.asarray(image) * [1.0, 0.85, 0.6]).astype(np.uint8)),
+    "tinted": lit((1, 0.85, 0.6)),
+    "dark": lit((0.7, 0.8, 1), 1.5),
+    "washed": lit((0.65, 0.75, 0.7), 0.7, 60),
 }
 Row = tuple[list[Any], str, str]  # a tracklet's frames, its person and its camera
 
@@ -57,19 +68,40 @@ class Scenes:
             np.savez(path, embeddings=np.concatenate(parts), people=people, cameras=cameras)
         return Scene(**np.load(path))
 
+    def trained(self, name: str, count: int, **settings: Any) -> tuple["Scenes", set[str]]:
+        """Return the scenes of a model trained on `count` of a set's training people, and those people."""
+        people, folder = set(self.side(name, "train")[:count]), self.cache / f"trained-on-{count}-of-{name}"
+        if not (folder / "run" / MODEL_FILE).exists():
+            rows = [
+                [frame, person, camera, number, "train"]
+                for number, (frames, person, camera) in enumerate(row for row in self.everyone(name) if row[1] in people)
+                for frame in evenly(frames, FRAMES)
+            ]
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / "people.csv").write_text(to_csv(["path", "person", "camera", "tracklet", "split"], rows))
+            keras_reid.train(folder / "people.csv", out=folder / "run", **settings)
+        return Scenes(self.data, folder, str(folder / "run")), people
+
     def _embed(self, tracklets: Any, quality: str) -> np.ndarray:
         degrade = DEGRADED[quality]
         return self.loaded.embed(
             [[degrade(Image.open(frame).convert("RGB")) for frame in evenly(own, FRAMES)] for own in tracklets]
         )
 
+    def everyone(self, name: str) -> list[Row]:
+        """Return a set's tracklets, with the people whom the presets were trained on."""
+        if name != "cuhk01":
+            return getattr(self, name)()
+        paths = sorted(self.data.glob("cuhk01/campus/*.png"))
+        return [([path], path.name[:4], "ab"[path.name[6] in "34"]) for path in paths]
+
     def side(self, name: str, side: str) -> list[str]:
         return json.loads((self.data / name / "splits.json").read_text())[0][side]
 
     def cuhk01(self) -> list[Row]:
         """The people of split 0 whom the presets never saw."""
-        unseen, paths = set(self.side("cuhk01", "test")), sorted(self.data.glob("cuhk01/campus/*.png"))
-        return [([path], path.name[:4], "ab"[path.name[6] in "34"]) for path in paths if path.name[:4] in unseen]
+        unseen = set(self.side("cuhk01", "test"))
+        return [row for row in self.everyone("cuhk01") if row[1] in unseen]
 
     def cuhk03(self) -> list[Row]:
         return [([path], *path.parts[-3:-1]) for path in sorted(self.data.glob("cuhk03/*/*/*.jpg"))]
@@ -79,6 +111,13 @@ class Scenes:
 
     def ward(self) -> list[Row]:
         return [(sorted(own.glob("*.jpg")), *own.parts[-3:-1]) for own in sorted(self.data.glob("ward/*/*/track"))]
+
+    def pets09_truth(self) -> list[Row]:
+        """The true tracks in order of their ids, each cut in three."""
+        recording = Recording("view1", self.data / "pets09/video.avi", self.data / "pets09/gt.txt")
+        crops = crop_tracks(recording, read_tracks(recording.tracks), Path(self.scratch, "crops"))
+        thirds = ((track, part) for track in sorted(crops) for part in np.array_split(crops[track], 3))
+        return [(part.tolist(), str(track), recording.camera) for track, part in thirds]
 
     def pets09(self) -> list[Row]:
         """A tracker's tracks in order of their ids, each labelled as the true person it follows most."""

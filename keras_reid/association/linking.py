@@ -6,8 +6,9 @@ import numpy as np
 
 from keras_reid.calibration.cameras import Offsets
 from keras_reid.calibration.cohort import COHORT_SIZE, Cohort, Tail, spread
+from keras_reid.calibration.repeats import group_repeats
 from keras_reid.calibration.sampling import sample
-from keras_reid.calibration.similarity import distinct, fisher, usual_scale
+from keras_reid.calibration.similarity import fisher, usual_scale
 from keras_reid.calibration.strangers import Strangers
 from keras_reid.calibration.thresholds import FALSE_ALARMS, Calibration
 from keras_reid.metric.covariance import group_sums
@@ -110,8 +111,8 @@ class People:
         units = unit_rows(group_sums(self.units, groups))
         rows = spread(np.arange(len(leaders)), COHORT_SIZE)
         apart = self.apart[np.ix_(leaders[rows], leaders[rows])]
-        members = rows[distinct(units[rows], np.full(len(rows), ""), apart, usual_scale(self.calibration))]
-        cohort = Cohort(units[members], self.calibration)
+        repeats = group_repeats(units[rows], np.full(len(rows), ""), apart, usual_scale(self.calibration))
+        cohort = Cohort(units[rows], repeats, self.calibration)
         tails = [cohort.tail(part, members=True) for part in _parts(units)]
         levels, scales = np.concatenate([(tail.level, tail.scale) for tail in tails], axis=1)
         ends = groups[pairs]

@@ -5,16 +5,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import digamma, logit
 
+from keras_reid.calibration.repeats import firsts
 from keras_reid.calibration.similarity import LOGISTIC_DEVIATION, fisher, usual_level, usual_scale
 from keras_reid.calibration.thresholds import Calibration
 
 COHORT_SIZE = 2048
 # The nearest few may be the same person. The next ones, down to this rank, are the lookalikes.
-SKIPPED, LAST_RANK = 2, 24
-PEOPLE_FOR_HALF = 30  # a cohort of this size counts as much as the model's usual scale
-RANKS_FOR_HALF = 12  # and this many of someone's own lookalikes as much as the cohort's
-THINNING = 0.8  # one person's lookalikes thin out a little faster than a logistic tail does
-DOUBT = 7.0  # log odds added for a level that rests on one lookalike, or on none
+SKIPPED, LAST_RANK, LEAST_FOR_A_SCALE = 2, 24, 3
+PEOPLE_FOR_HALF = 20  # a cohort of this size counts as much as the scale expected of an unknown scene
+WIDENING = 1.3  # that scale, over the model's usual one
+RANKS_FOR_HALF = 18  # this many of someone's own lookalikes count as much as the cohort's
+THINNING = 0.77  # one person's lookalikes thin out a little faster than a logistic tail does
+BEND = 0.4  # how far a tail that is wider or narrower than the bulk goes on widening or narrowing
+DOUBT, PEOPLE_ASSUMED = 20.0, 3  # log odds to add, which the cohort's people and these share out
 
 
 def spread(rows: np.ndarray, count: int) -> np.ndarray:
@@ -40,31 +43,57 @@ class Tail(NamedTuple):
 
 
 class Cohort:
-    """Unit vectors [n, d] of different people."""
+    """Unit vectors [n, d], and for each its person's number from 0.
 
-    def __init__(self, units: np.ndarray, calibration: Calibration) -> None:
-        self.units, self.usual_level, self.scale = units, usual_level(calibration), usual_scale(calibration)
-        own = self.tail(units, members=True, trust=1.0)
-        self.level = float(own.level.mean())
-        self.scale = float(np.average([own.scale.mean(), self.scale], weights=[len(units), PEOPLE_FOR_HALF]))
+    Someone's similarity to a person is that to the nearest of the person's vectors, so repeats count once.
+    """
 
-    def tail(self, units: Any, xp: Any = np, members: bool = False, trust: float | None = None) -> Tail:
-        """Fit a tail to the lookalikes of each of some unit vectors [..., d].
+    def __init__(self, units: np.ndarray, people: np.ndarray, calibration: Calibration) -> None:
+        order = np.argsort(people, kind="stable")
+        self.units, self.people, self.size = units[order], people[order], int(people.max()) + 1
+        self._starts = firsts(self.people)
+        self.level, expected_scale = usual_level(calibration), WIDENING * usual_scale(calibration)
+        self.scale = bulk_scale = expected_scale
+        others = self._ranked(self.units[self._starts])[:, 1:]
+        if ranks := _lookalike_ranks(self.size - 1):
+            self.level = float(_line(others, ranks)[0].mean())
+        if len(ranks) >= LEAST_FOR_A_SCALE:
+            trust = self.size / (self.size + PEOPLE_FOR_HALF)
+            bulk = range(1 + (self.size - 1) // 10, self.size - 1)
+            self.scale, bulk_scale = (
+                trust * float(_line(others, own)[1].mean()) + (1 - trust) * expected_scale for own in (ranks, bulk)
+            )
+        self.bend = (self.scale / bulk_scale) ** BEND
 
-        `members` are themselves in the cohort, or may be. `trust` is the weight of their own scale.
-        """
-        others = self.units.shape[0] - members
-        first, last = min(1 + others // 20, SKIPPED), min(max(others // 4, 8), LAST_RANK, others)
-        if last <= first:
+    def tail(self, units: Any, xp: Any = np, members: bool = False) -> Tail:
+        """Fit a tail to the lookalikes of each of some unit vectors [..., d]. `members` are in the cohort, or may be."""
+        ranks, doubt = _lookalike_ranks(self.size - members), DOUBT / (self.size + PEOPLE_ASSUMED)
+        if not ranks:
             zeros = xp.zeros_like(units[..., 0])
-            return Tail(zeros + self.usual_level, zeros + self.scale, 0.0, DOUBT)
-        ranked = -xp.sort(-xp.tensordot(units, self.units, axes=[[-1], [1]]), axis=-1)
-        lookalikes = fisher(ranked[..., members + first : members + last], xp)
-        ranks = np.arange(first, last) + 1
-        depths = digamma(others + 1 - ranks) - digamma(ranks)  # the logistic's expected order statistics
-        offsets = depths - depths.mean()
-        trust = len(ranks) / (len(ranks) + RANKS_FOR_HALF) if trust is None else trust
-        trust *= len(ranks) > 2
-        slope = xp.sum(lookalikes * np.float32(offsets / max(offsets @ offsets, 1e-9)), axis=-1)
-        scale = trust * slope + (1 - trust) * self.scale
-        return Tail(xp.mean(lookalikes, axis=-1), scale, float(depths.mean()), DOUBT / len(ranks))
+            return Tail(zeros + self.level, zeros + self.scale, 0.0, doubt)
+        level, scale, depth = _line(self._ranked(units, xp)[..., int(members) :], ranks, xp)
+        trust = len(ranks) / (len(ranks) + RANKS_FOR_HALF) if len(ranks) >= LEAST_FOR_A_SCALE else 0.0
+        return Tail(level, self.bend * (trust * scale + (1 - trust) * self.scale), depth, doubt)
+
+    def _ranked(self, units: Any, xp: Any = np) -> Any:
+        """Return the cosines [..., people] of unit vectors [..., d] to each person, highest first."""
+        if xp is np:
+            nearest = np.maximum.reduceat(np.tensordot(units, self.units, axes=(-1, 1)), self._starts, axis=-1)
+        else:
+            cosines = xp.tensordot(self.units, units, axes=[[1], [len(units.shape) - 1]])
+            nearest = xp.moveaxis(xp.segment_max(cosines, self.people, self.size), 0, -1)
+        return -xp.sort(-nearest, axis=-1)
+
+
+def _lookalike_ranks(people: int) -> range:
+    """Return which of some people, counted from the nearest at 0, are someone's lookalikes."""
+    return range(min(1 + people // 20, SKIPPED), min(max(people // 4, 8), LAST_RANK, people))
+
+
+def _line(ranked: Any, ranks: range, xp: Any = np) -> tuple[Any, Any, float]:
+    """Fit the similarities at some ranks of cosines [..., people] to a logistic's: return level, scale and depth."""
+    similarities, places = fisher(ranked[..., ranks.start : ranks.stop], xp), np.array(ranks) + 1
+    depths = digamma(ranked.shape[-1] + 1 - places) - digamma(places)  # the logistic's expected order statistics
+    offsets = depths - depths.mean()
+    slope = xp.sum(similarities * np.float32(offsets / max(offsets @ offsets, 1e-9)), axis=-1)
+    return xp.mean(similarities, axis=-1), slope, float(depths.mean())

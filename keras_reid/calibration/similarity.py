@@ -1,4 +1,4 @@
-"""The scale on which strangers are compared, and finding one person's repeats on it.
+"""The scale on which strangers are compared.
 
 Similarity is the Fisher transform of the cosine. Another camera or poorer crops move strangers' similarities along
 this scale and hardly change their spread, and their upper tail is a logistic distribution's.
@@ -7,15 +7,11 @@ this scale and hardly change their spread, and their upper tail is a logistic di
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 
 from keras_reid.calibration.thresholds import Calibration
 
 MAX_COSINE = 0.9999
 LOGISTIC_DEVIATION = np.pi / 3**0.5  # at a scale of 1
-REPEAT_RATE = 1e-4
-LOW_QUANTILE = 0.25
-KNOWN_PAIRS = 10  # pairs of certain strangers that are enough to set the level
 LEAST_USUAL_SCALE = 0.074  # other cameras may spread strangers more widely than the validation cameras did
 NEARER_HALF = 0.85  # the whole spread, over that of the nearer half, which lookalikes stretch
 
@@ -51,23 +47,3 @@ def directions(embeddings: Any, basis: Any, xp: Any = np) -> Any:
     """Return embeddings [..., d] at unit length, without what lies along `basis`."""
     kept = embeddings - xp.matmul(xp.matmul(embeddings, basis), xp.transpose(basis))
     return kept / lengths(kept, xp)
-
-
-def distinct(units: np.ndarray, people: np.ndarray, apart: np.ndarray, scale: float) -> np.ndarray:
-    """Return a mask over unit vectors [n, d] that keeps the first of each person, by label or by look.
-
-    `people` are labels or "", and `apart` [n, n] marks certain strangers.
-    """
-    similarity = fisher(units @ units.T)
-    if np.count_nonzero(apart) >= 2 * KNOWN_PAIRS:
-        level = np.median(similarity[apart])
-    else:  # A low quantile is still a pair of strangers where one person makes up most of the tracks.
-        level = np.quantile(similarity, LOW_QUANTILE * (1 - 1 / len(units))) - scale * logit(LOW_QUANTILE)
-    alike = (similarity > level - scale * logit(REPEAT_RATE)) & ~apart
-    labels = np.unique(people, return_inverse=True)[1]
-    repeats = alike | (np.equal.outer(labels, labels) & (people != ""))
-    kept = np.ones(len(units), bool)
-    for row in range(len(units)):
-        if kept[row]:
-            kept[row + 1 :] &= ~repeats[row, row + 1 :]
-    return kept

@@ -6,7 +6,8 @@ import numpy as np
 
 from keras_reid.calibration.cameras import NEUTRAL, CameraBias, Offsets
 from keras_reid.calibration.cohort import COHORT_SIZE, Cohort, spread
-from keras_reid.calibration.similarity import directions, distinct, fisher, quality_basis, usual_scale
+from keras_reid.calibration.repeats import firsts, group_repeats
+from keras_reid.calibration.similarity import directions, fisher, quality_basis, usual_scale
 from keras_reid.calibration.thresholds import Calibration, pair_rate
 
 CANDIDATES = 20  # the nearest entries that are judged, however few are asked for
@@ -58,34 +59,38 @@ class Strangers:
         known = np.zeros((count, count), bool) if apart is None else apart
         self.calibration, self.basis = calibration, quality_basis(calibration, size)
 
-        def different(rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-            units = directions(vectors[rows], self.basis)
-            return rows[distinct(units, labels[rows], known[np.ix_(rows, rows)], usual_scale(calibration))]
+        def people_among(rows: np.ndarray, units: np.ndarray) -> np.ndarray:
+            return group_repeats(units, labels[rows], known[np.ix_(rows, rows)], usual_scale(calibration))
 
         # Each person counts once in a camera, so that a frequent visitor is not taken for its bias.
-        visitors = np.concatenate([different(np.flatnonzero(cameras == own), embeddings) for own in np.unique(cameras)])
-        self.bias = CameraBias.learn(embeddings[visitors], cameras[visitors], offsets)
-        self.visitors, self.distinct_share = visitors, len(visitors) / count
-        corrected = embeddings - self.bias.table[self.bias.rows(cameras)]
-        members = different(spread(np.sort(visitors), COHORT_SIZE), corrected)
-        self.cohort = Cohort(directions(corrected[members], self.basis), calibration)
-        self.camera_offsets = self._camera_offsets(self.bias.rows(cameras[members]))
+        by_camera = (np.flatnonzero(cameras == camera) for camera in np.unique(cameras))
+        self.visitors = np.concatenate(
+            [own[firsts(people_among(own, directions(embeddings[own], self.basis)))] for own in by_camera]
+        )
+        self.bias = CameraBias.learn(embeddings[self.visitors], cameras[self.visitors], offsets)
+        members = spread(np.arange(count), COHORT_SIZE)
+        rows = self.bias.rows(cameras[members])
+        units = self.units(embeddings[members], rows)
+        numbers = people_among(members, units)
+        self.cohort = Cohort(units, numbers, calibration)
+        self.camera_levels = self._camera_levels(units, rows, numbers)
 
     @property
     def cautious(self) -> bool:
         """Whether too few different people were seen to know strangers well, so that thresholds are tightened."""
-        return len(self.cohort.units) < ENOUGH_PEOPLE
+        return self.cohort.size < ENOUGH_PEOPLE
 
-    def _camera_offsets(self, rows: np.ndarray) -> np.ndarray:
+    def _camera_levels(self, units: np.ndarray, rows: np.ndarray, people: np.ndarray) -> np.ndarray:
         """Return [query's camera, entry's camera]: how much more alike their strangers are than the query's others."""
-        cosines = self.cohort.units @ self.cohort.units.T
-        np.fill_diagonal(cosines, -1)
+        cosines, different = units @ units.T, np.not_equal.outer(people, people)
+        alike = different & (cosines > np.quantile(cosines[different], HIGH_QUANTILE)) if different.any() else different
         in_camera = np.eye(len(self.bias.table), dtype=np.float32)[rows]
-        events = in_camera.T @ (cosines > np.quantile(cosines, HIGH_QUANTILE)) @ in_camera
+        # A person's repeats add pairs, but no evidence.
+        events = in_camera.T @ alike @ in_camera * (self.cohort.size / len(people))
         expected = np.outer(events.sum(axis=1), in_camera.mean(axis=0))
-        offsets = self.cohort.scale * np.log((events + EVENTS_FOR_HALF) / (expected + EVENTS_FOR_HALF))
-        offsets[NEUTRAL] = 0
-        return offsets.astype(np.float32)
+        levels = self.cohort.scale * np.log((events + EVENTS_FOR_HALF) / (expected + EVENTS_FOR_HALF))
+        levels[NEUTRAL] = 0
+        return levels.astype(np.float32)
 
     def units(self, embeddings: Any, rows: Any, xp: Any = np) -> Any:
         """Return embeddings [..., d] at unit length, without their cameras' biases or the marks of poor crops."""
@@ -110,13 +115,13 @@ class Strangers:
         """
         queries, rows = queries[:, None], rows[:, None]
         units = self.units(queries, rows, xp)
-        by_cameras = xp.take(self.camera_offsets.ravel(), rows * len(self.camera_offsets) + candidates.rows)
+        by_cameras = xp.take(self.camera_levels.ravel(), rows * len(self.camera_levels) + candidates.rows)
         similarity = fisher(xp.sum(units * candidates.units, axis=-1), xp)
         similarity -= ENTRY_WEIGHT * candidates.commonness + by_cameras
 
         tail = self.cohort.tail(units, xp)
-        # A person's repeats are neither one chance of a false match nor independent ones.
-        limit = tail.limit(pair_rate(false_alarms, searched * self.distinct_share**0.5))
+        people_searched = searched * self.cohort.size / len(self.cohort.people)
+        limit = tail.limit(pair_rate(false_alarms, people_searched))
         standard = self.calibration.threshold(0.5) - self.calibration.deviation * tail.deviations(similarity)
 
         # An indexed image matches itself, whichever camera it is now said to come from.

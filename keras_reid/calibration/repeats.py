@@ -1,0 +1,53 @@
+"""Finding one person's repeats among unlabelled tracks, well enough to count each person once."""
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
+from scipy.special import logit
+
+from keras_reid.calibration.similarity import fisher
+
+SURE_RATE = 1e-4  # of strangers, at the model's usual scale, that are as alike as a sure repeat
+# Taking lookalikes for repeats does little harm, and missing a person's repeats hides them in a search.
+LOOKALIKES_LOST, HIGHEST_RATE = 0.25, 0.01  # how many strangers each person may be taken for, and what share at most
+LOW_QUANTILE = 0.25
+KNOWN_PAIRS = 10  # pairs of certain strangers that are enough to set the level
+PEOPLE_FOR_HALF = 10  # so many people's own spread counts as much as the usual scale
+NEVER = 1e12  # a distance that no average brings within reach
+
+
+def firsts(groups: np.ndarray) -> np.ndarray:
+    """Return the rising positions of the first of each group."""
+    return np.sort(np.unique(groups, return_index=True)[1])
+
+
+def group_repeats(units: np.ndarray, people: np.ndarray, apart: np.ndarray, usual_scale: float) -> np.ndarray:
+    """Return a number from 0 for each unit vector [n, d], the same for those of one person by label or by look.
+
+    `people` are labels or "", and `apart` [n, n] marks certain strangers.
+    """
+    if len(units) < 2:
+        return np.arange(len(units))
+    similarity = fisher(units @ units.T)
+    if np.count_nonzero(apart) >= 2 * KNOWN_PAIRS:
+        level = np.median(similarity[apart])
+    else:  # A low quantile is still a pair of strangers where one person makes up most of the tracks.
+        level = np.quantile(similarity, LOW_QUANTILE * (1 - 1 / len(units))) - usual_scale * logit(LOW_QUANTILE)
+    identical, labels = float(fisher(1.0)), np.unique(people, return_inverse=True)[1]
+    gaps = np.where(apart, NEVER, np.maximum(identical - similarity, 0))
+    gaps[np.equal.outer(labels, labels) & (people != "")] = 0
+    tree = linkage(squareform(gaps, checks=False), "average")
+
+    def groups(least_similarity: float) -> np.ndarray:
+        return fcluster(tree, identical - least_similarity, "distance") - 1
+
+    # With the sure repeats gone, the bulk of the other pairs shows how alike strangers are in this scene.
+    rough = groups(level - usual_scale * logit(SURE_RATE))
+    if len(kept := firsts(rough)) < 3:
+        return rough
+    low, level, high = np.quantile(squareform(similarity[np.ix_(kept, kept)], checks=False), [0.25, 0.5, 0.75])
+    scale = np.average([(high - low) / (2 * logit(0.75)), usual_scale], weights=[len(kept), PEOPLE_FOR_HALF])
+    groups_left = np.arange(len(units), 1, -1)
+    limits = level - scale * logit(np.minimum(LOOKALIKES_LOST / groups_left, HIGHEST_RATE))
+    passed = limits[identical - tree[:, 2] > limits]
+    return groups(passed.min(initial=limits[0]))
