@@ -23,7 +23,7 @@ __version__: str
 
 class _Network(TypedDict, total=False):
     backbone: str  # a pretrained network that keras_reid zoo lists, or none
-    weights: StrPath  # a local safetensors file in timm's naming, or 'random'; else downloaded
+    weights: StrPath  # a local safetensors file as its publisher saved it, or 'random'; else downloaded
     height: int  # input height; 0 takes 128 or 160, whichever is nearer the data
     width: int  # input width; 0 takes 3/8 of the height
     geometry: Literal["cheap", "paper"]  # VGG16 with or without pool1
@@ -46,6 +46,9 @@ class _Training(TypedDict, total=False):
     method: Literal["residual", "finetune"]  # train units, or the backbone directly
     optimiser: Literal["adamw", "sgd"]  # AdamW on a cosine schedule, or SGD at a fixed rate
     rates: Sequence[float] | str  # learning rate of each stage
+    added_rate: float  # rate of units and heads while the backbone trains; 0 takes the backbone's
+    layer_decay: float  # each pretrained layer's rate over that of the one above it
+    frozen: int  # lowest pretrained layers that are never trained
     epochs: Sequence[float] | str  # passes over the frames in each stage
     min_steps: int  # a shorter schedule is stretched towards this many steps in all
     max_steps: int  # a longer schedule is shrunk to this many steps in all; 0 sets no bound

@@ -128,6 +128,16 @@ def test_it_trains_inside_another_model_and_every_interface_sees_that(run, tmp_p
         gallery.add(list(images))
 
 
+def test_streaming_in_bfloat16_follows_a_change_of_weights(run):
+    model, images = keras_reid.load(run, "bfloat16"), frames(1, count=2)
+    before, kernel = model.embed(images), model.backbone.get_layer("conv1").kernel
+    kernel.assign(-kernel)
+    assert not np.allclose(model.embed(images), before, atol=0.01)
+    np.testing.assert_array_equal(
+        model.embed(images), keras_reid.ReIDModel(model.to_stored(), "bfloat16").embed(images)
+    )
+
+
 RELOAD = """
 import sys, numpy as np
 {}

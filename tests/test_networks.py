@@ -46,14 +46,15 @@ def test_vgg16_matches_an_independent_forward_pass(geometry, tmp_path):
 
 
 @pytest.mark.real_weights
-@pytest.mark.parametrize("backbone", ["resnet18", "resnet50", "mobilenetv3"])
-def test_backbones_match_timm(backbone):
-    """The expected values are timm's, written by tools/timm_reference.py."""
+@pytest.mark.parametrize("backbone", ["resnet18", "resnet50", "mobilenetv3", "dinov2"])
+def test_backbones_match_their_reference_implementations(backbone):
+    """The expected values are timm's and transformers', written by tools/backbone_reference.py."""
     with needs_weights():
         download(backbone)
-    expected = json.loads(Path(__file__).with_name("timm_reference.json").read_text())[backbone]
-    network = Network(backbone=backbone, height=128, width=64, stripes=4)
-    image = (np.arange(128 * 64 * 3) ** 2 % 251).reshape(1, 128, 64, 3).astype("float32")
+    expected = json.loads(Path(__file__).with_name("backbone_reference.json").read_text())[backbone]
+    height, width = (168, 70) if backbone == "dinov2" else (128, 64)
+    network = Network(backbone=backbone, height=height, width=width, stripes=4)
+    image = (np.arange(height * width * 3) ** 2 % 251).reshape(1, height, width, 3).astype("float32")
     found = FeatureExtractor(network, list(expected), base_weights(network))(image)
     for tap, values in expected.items():
         np.testing.assert_allclose(np.asarray(found[tap]).reshape(4, 4, -1).mean(2), values, rtol=1e-3, atol=1e-4)

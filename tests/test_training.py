@@ -146,7 +146,7 @@ def test_the_paper_recipe_trains_and_gives_its_table(network, tmp_path, capsys):
     assert cli(capsys, "train", data=network, out=tmp_path, recipe="paper", **values)[0] == 0
     assert len(keras_reid.load(tmp_path).widths) == 8
     status, output, _ = cli(capsys, "evaluate", model=tmp_path, table=True, kernel=True, rerank=True, ap="trapezoid")
-    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    [metrics] = [json.loads(path.read_text()) for path in tmp_path.glob("evaluations/*/metrics.json")]
     assert (status, list(metrics["table"])) == (0, ["B7", "B5", "B4", "H7", "H5", "H4"])
     assert "exponential kernel (uses the query set)" in output
     assert metrics["table"]["H4"]["rank1"] == pytest.approx(metrics["rank1"], abs=5)

@@ -24,7 +24,7 @@ from keras_reid.datasets import labelled_dataset
 from keras_reid.settings.schema import Source
 
 TOOLS = Path(__file__).parent
-PEER_PACKAGES = ["torch", "torchvision", "timm", "scipy", "pyppbox-torchreid"]
+PEER_PACKAGES = ["torch", "torchvision", "timm", "transformers", "scipy", "pyppbox-torchreid"]
 # torchreid imports these without declaring them.
 PEER_PACKAGES += ["opencv-python-headless", "gdown", "tensorboard", "h5py", "six"]
 # Our job, and the job that it is held against. Those named peer_* run in the peers' environment.

@@ -19,18 +19,25 @@ class ResidualUnit(keras.layers.Layer):
         reduction: the inner width is `c // reduction`.
         rectify: end with a ReLU. Turn it off where the input can be negative.
         seed: seeds the first weights.
+        gain: scales what is added, for inputs whose values are small.
 
     Example:
         x = keras_reid.layers.ResidualUnit()(x)
     """
 
     def __init__(
-        self, kind: str = "identity", reduction: int = 4, rectify: bool = True, seed: int | None = None, **kwargs: Any
+        self,
+        kind: str = "identity",
+        reduction: int = 4,
+        rectify: bool = True,
+        seed: int | None = None,
+        gain: float = 1.0,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         if kind not in KINDS:
             raise ValueError(f"kind must be one of {KINDS}, not {kind!r}.")
-        self.kind, self.reduction, self.rectify, self.seed = kind, reduction, rectify, seed
+        self.kind, self.reduction, self.rectify, self.seed, self.gain = kind, reduction, rectify, seed, gain
 
     def build(self, shape: tuple[int, ...]) -> None:
         inner, paper = max(shape[-1] // self.reduction, 1), self.kind == "paper"
@@ -58,11 +65,12 @@ class ResidualUnit(keras.layers.Layer):
         x = inputs
         for layer in self.branch:
             x = layer(x, training=training)
-        return ops.relu(inputs + x) if self.rectify else inputs + x
+        x = inputs + (x if self.gain == 1 else self.gain * x)
+        return ops.relu(x) if self.rectify else x
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return shape
 
     def get_config(self) -> dict[str, Any]:
-        own = {"kind": self.kind, "reduction": self.reduction, "rectify": self.rectify, "seed": self.seed}
+        own = {key: getattr(self, key) for key in ("kind", "reduction", "rectify", "seed", "gain")}
         return super().get_config() | own

@@ -21,7 +21,8 @@ from keras_reid.models.backbones.registry import taps_of
 from keras_reid.models.card import KERAS_SUFFIX, Card, model_file, read_card
 from keras_reid.models.features import FeatureExtractor
 from keras_reid.models.stored import COHORT, METRIC, NETWORK, StoredModel, prefixed
-from keras_reid.models.stream import Streamer, Tracklets, compiled, frames_of
+from keras_reid.models.stream import Streamer, Tracklets, frames_of
+from keras_reid.models.tracing import compiled, weight_sampler
 from keras_reid.models.weights import arrays_of, named_weights, network_weights
 from keras_reid.ranking.distances import distances
 
@@ -73,7 +74,7 @@ class ReIDModel(keras.Model):
         specs = {tap: tf.TensorSpec((None, *shape)) for tap, shape in self.extractor.shapes.items()}
         self.project = compiled(lambda pooled: self.projection(pooled), specs)
         self._stored, self._whole = stored, replace(stored, arrays=stored.arrays | prefixed(network, NETWORK))
-        self._sample = compiled(lambda: tf.concat([tf.reshape(w, [-1])[:8] for w in [0.0, *self.weights]], 0))
+        self._sample = weight_sampler(self.weights)
         self._fingerprint = b"", ""
         self.built, self.trainable = True, kwargs.get("trainable", True)
 
@@ -211,7 +212,7 @@ class ReIDModel(keras.Model):
     def fingerprint(self) -> str:
         """A hash of everything that decides the embeddings."""
         # A gallery asks at every search, so the hash is kept until a sample of each weight shows a training step.
-        if (sample := self._sample().numpy().tobytes()) != self._fingerprint[0]:
+        if (sample := self._sample()) != self._fingerprint[0]:
             self._fingerprint = sample, self.to_stored().fingerprint
         return self._fingerprint[1]
 

@@ -18,6 +18,7 @@ from keras_reid.files import Arrays
 from keras_reid.layers.frames import load_frames
 from keras_reid.layers.pooling import pool
 from keras_reid.models.features import FeatureExtractor
+from keras_reid.models.tracing import HalfKernels, compiled
 from keras_reid.runtime import require_unforked
 from keras_reid.settings.schema import Descriptor
 
@@ -47,11 +48,6 @@ def frames_of(tracklets: Tracklets) -> list[Sequence[Frame]]:
     return found
 
 
-def compiled(function: Callable[..., Any], *specs: Any) -> Callable[..., Any]:
-    """Return a function traced once for all batch sizes, which Keras does not take for a part of a model."""
-    return tf.function(function, input_signature=specs, autograph=False).__call__
-
-
 def prefetched(work: Callable[[Any], Any], items: Iterator[Any]) -> Iterator[Any]:
     """Yield `work(item)` for each item, working on the next while the caller uses the last."""
     with ThreadPoolExecutor(1) as worker:
@@ -66,15 +62,18 @@ class Streamer:
 
     def __init__(self, extractor: FeatureExtractor, descriptor: Descriptor) -> None:
         self.extractor, self.descriptor = extractor, descriptor
-        self._pooled = compiled(
-            lambda frames, ids: pool(extractor(tf.cast(frames, tf.float32)), ids, descriptor.pooling),
-            tf.TensorSpec((None, *extractor.size, 3), tf.uint8),
-            tf.TensorSpec([None], tf.int32),
-        )
+        self._kernels = HalfKernels(extractor.layers_of("base", "units"))
+        specs = tf.TensorSpec((None, *extractor.size, 3), tf.uint8), tf.TensorSpec([None], tf.int32)
+        self._pooled = compiled(self._extract_and_pool, *specs)
+
+    def _extract_and_pool(self, frames: Any, tracklet_ids: Any) -> dict[str, Any]:
+        with self._kernels.scope():
+            return pool(self.extractor(tf.cast(frames, tf.float32)), tracklet_ids, self.descriptor.pooling)
 
     def stream(self, tracklets: Sequence[Sequence[Frame]], label: str) -> Iterator[Arrays]:
         """Yield the pooled features of consecutive runs of tracklets."""
         require_unforked()
+        self._kernels.refresh()
         used = [evenly(frames, self.descriptor.frames) for frames in tracklets]
         ends = np.cumsum([len(frames) for frames in used], dtype=int)
         carried: Arrays = {}  # the tracklet that the last batch ended within, pooled so far
@@ -98,9 +97,8 @@ class Streamer:
 
     def _batches(self, frames: Sequence[Frame], label: str) -> Iterator[np.ndarray]:
         starts = range(0, len(frames), BATCH)
-        batches = prefetched(
-            lambda start: load_frames(frames[start : start + BATCH], self.extractor.size), iter(starts)
-        )
+        read = prefetched if len(starts) > 1 else map
+        batches = read(lambda start: load_frames(frames[start : start + BATCH], self.extractor.size), iter(starts))
         return track(batches, label, len(starts)) if len(starts) > 2 else batches
 
     def pooled(self, tracklets: Sequence[Sequence[Frame]]) -> Arrays:

@@ -43,11 +43,13 @@ def base_weights(network: Network) -> Arrays:
     if network.backbone == NO_BACKBONE:
         return {}
     backbone = Backbone(network)
-    shapes = {name: tuple(variable.shape) for name, variable in named_weights(backbone.layers).items()}
+    variables = named_weights(backbone.layers)
+    shapes = {name: tuple(variable.shape) for name, variable in variables.items()}
     if network.weights == "random":
         random = np.random.default_rng(0)
-        scales = {name: np.prod(shape[:-1]) ** -0.5 * (len(shape) > 1) for name, shape in shapes.items()}
-        return {name: random.normal(0, scales[name], shape).astype(np.float32) for name, shape in shapes.items()}
+        drawn = {name: random.normal(0, np.prod(shape[:-1]) ** -0.5, shape) for name, shape in shapes.items()}
+        # Biases and gains keep their first values.
+        return {name: x.astype(np.float32) if x.ndim > 1 else variables[name].numpy() for name, x in drawn.items()}
     path = Path(network.weights) if network.weights else download(network.backbone)
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check network.weights.")

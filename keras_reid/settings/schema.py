@@ -69,7 +69,7 @@ class Source(Group):
 
 class Network(Group):
     backbone: str = option("resnet50", "a pretrained network that keras_reid zoo lists, or none")
-    weights: Place = option("", "a local safetensors file in timm's naming, or 'random'; else downloaded")
+    weights: Place = option("", "a local safetensors file as its publisher saved it, or 'random'; else downloaded")
     height: int = option(192, "input height; 0 takes 128 or 160, whichever is nearer the data", ge=0, le=512)
     width: int = option(96, "input width; 0 takes 3/8 of the height", ge=0, le=512)
     geometry: Literal["cheap", "paper"] = option("cheap", "VGG16 with or without pool1")
@@ -100,6 +100,9 @@ class Training(Group):
     method: Literal["residual", "finetune"] = option("residual", "train units, or the backbone directly")
     optimiser: Literal["adamw", "sgd"] = option("adamw", "AdamW on a cosine schedule, or SGD at a fixed rate")
     rates: Annotated[list[Positive], Listed] = per_stage([3e-3, 1e-3, 1.5e-3, 1e-5], "learning rate of each stage")
+    added_rate: float = option(0.0, "rate of units and heads while the backbone trains; 0 takes the backbone's", ge=0)
+    layer_decay: float = option(1.0, "each pretrained layer's rate over that of the one above it", gt=0, le=1)
+    frozen: int = option(0, "lowest pretrained layers that are never trained", ge=0)
     epochs: Annotated[list[Positive], Listed] = per_stage([4, 1, 23, 2], "passes over the frames in each stage")
     min_steps: int = option(0, "a shorter schedule is stretched towards this many steps in all", ge=0)
     max_steps: int = option(0, "a longer schedule is shrunk to this many steps in all; 0 sets no bound", ge=0)

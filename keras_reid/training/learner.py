@@ -10,7 +10,7 @@ from keras_reid.models.features import TRAINED_PARTS, FeatureExtractor
 from keras_reid.models.weights import arrays_of
 from keras_reid.settings.schema import Train
 from keras_reid.training.losses import identity_loss, triplet_loss
-from keras_reid.training.schedule import optimiser_for
+from keras_reid.training.optimisers import learning_rates, optimiser_for
 
 OPTIMISER = "optimiser/"
 
@@ -36,9 +36,9 @@ class Learner:
             self.extractor.set_stage(stage, training.method)
             self.heads: Any = self.extractor.heads
             self.changing = self.extractor.named_weights(*TRAINED_PARTS[training.method][stage])
-            self.trainable = [variable for variable in self.changing.values() if variable.trainable]
-            self.optimiser = optimiser_for(training, stage)
-            self.optimiser.build(self.trainable)
+            rates = learning_rates(training, stage, self.extractor)
+            self.trainable = [self.changing[name] for name in rates]
+            self.optimiser = optimiser_for(training, stage, self.trainable, list(rates.values()))
         # A traced step would not notice a later change of `trainable`, so each stage traces its own.
         self.step = tf.function(self._step, autograph=False)
 

@@ -18,7 +18,6 @@ from keras_reid.settings.schema import Train
 T = TypeVar("T", bound=Train)
 # These may change between the commands of one run. Data is compared by content instead of by path.
 FREE_KEYS = {"stage", "out", "data", "tracks", "precision", "cache_mb", "checkpoint_seconds"}
-SOURCE_DECIDES = ("backbone", "geometry", "thin", "unit", "reduction")
 
 
 def absolute(path: str) -> str:
@@ -34,7 +33,7 @@ def layered(values: Values, schema: type[T]) -> T:
         name = values.get("recipe", card.recipe)
         inherited = {"network": card.network.model_dump()}
     settings = check(schema, recipe(name), inherited, values)
-    for key in SOURCE_DECIDES if inherited else ():
+    for key in _decided_by_source(inherited["network"]["backbone"]) if inherited else ():
         if getattr(settings.network, key) != inherited["network"][key]:
             raise InputError(f"{asked.model} has network.{key}={inherited['network'][key]}, which cannot change.")
     network = settings.network
@@ -47,6 +46,11 @@ def layered(values: Values, schema: type[T]) -> T:
         settings = settings.replace(descriptor=settings.descriptor.replace(taps=[]))
     taps_of(network, settings.descriptor)
     return _with_absolute_paths(settings)
+
+
+def _decided_by_source(backbone: str) -> list[str]:
+    size = ["height", "width"] if backbone in BACKBONES and BACKBONES[backbone].fixes_size else []
+    return ["backbone", "geometry", "thin", "unit", "reduction", *size]
 
 
 def _with_absolute_paths(settings: T) -> T:

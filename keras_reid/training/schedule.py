@@ -1,16 +1,11 @@
-"""How long each stage trains, and how fast."""
+"""How long each stage trains."""
 
 import math
-
-import keras
 
 from keras_reid.settings.schema import Training
 
 # A step's cost over a forward pass of the same batch. Stage 1 runs on cached features.
 STEP_COSTS = (0.0, 2.0, 2.0, 4.0)
-# A backbone's own weights tolerate far smaller steps than new units do.
-FINETUNE_RATE_SHARE = 0.05
-WARM_UP_SHARE = 0.1
 MAX_STRETCH = 2.5  # beyond this, a tiny set is only learned by heart
 
 
@@ -26,16 +21,3 @@ def steps_for(training: Training, frames: int) -> list[int]:
 
 def seconds_for(steps: list[int], stages: range, forward_seconds: float) -> float:
     return forward_seconds * sum(steps[stage - 1] * STEP_COSTS[stage - 1] for stage in stages)
-
-
-def optimiser_for(training: Training, stage: int) -> keras.optimizers.Optimizer:
-    rate, steps = training.rates[stage - 1], training.steps[stage - 1]
-    if training.method == "finetune" and stage in (2, 3):
-        rate *= FINETUNE_RATE_SHARE
-    if training.optimiser == "sgd":
-        return keras.optimizers.SGD(rate, momentum=0.9)
-    warm_up = math.ceil(WARM_UP_SHARE * steps)
-    schedule = keras.optimizers.schedules.CosineDecay(
-        rate / 25, max(steps - warm_up, 1), warmup_target=rate, warmup_steps=warm_up
-    )
-    return keras.optimizers.AdamW(schedule, weight_decay=0.05)

@@ -34,13 +34,13 @@ class Builder:
         self.converters[layer.name] = convert
         return layer
 
-    def unit(self, x: Any, name: str, rectify: bool = True) -> Any:
+    def unit(self, x: Any, name: str, rectify: bool = True, gain: float = 1.0) -> Any:
         """Mark an insertion point in a map [n, h, w, c], and insert a residual unit if the network has them yet."""
         if not self.with_units:
             return x
         seed = zlib.crc32(f"{self.seed} {name}".encode()) // 2
         kind, reduction = self.network.unit, self.network.reduction
-        self.units.append(ResidualUnit(kind, reduction, rectify, seed, name=UNIT_PREFIX + name, dtype=self.dtype))
+        self.units.append(ResidualUnit(kind, reduction, rectify, seed, gain, name=UNIT_PREFIX + name, dtype=self.dtype))
         return self.units[-1](x)
 
     def conv(
@@ -64,6 +64,12 @@ class Builder:
         else:
             layer = layers.Conv2D(filters // self.network.thin, size, kernel_initializer="zeros", **shared)
         return self.pretrained(layer, partial(_convolution, key=key, norm=norm, depthwise=filters is None))(x)
+
+    def patches(self, x: Any, key: str, filters: int, size: int) -> Any:
+        """Add the convolution that embeds a transformer's patches. Pixels past the last whole patch are left out."""
+        shared = {"kernel_initializer": "zeros", "name": "patches", "dtype": self.dtype}
+        layer = layers.Conv2D(filters // self.network.thin, size, strides=size, **shared)
+        return self.pretrained(layer, partial(_convolution, key=key, norm="", depthwise=False))(x)
 
     def pool(self, x: Any, size: int = 2, stride: int = 2) -> Any:
         return layers.MaxPooling2D(size, stride, dtype=self.dtype)(x)

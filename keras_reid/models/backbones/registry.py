@@ -27,6 +27,7 @@ class Architecture(BaseModel):
     taps: list[str]  # lowest first; the heads sit on the last
     usual_taps: list[str]
     rank1: dict[str, float] = {}
+    fixes_size: bool = False  # its weights depend on the input's size
     keeps_columns: bool = False  # a stripe is its columns side by side, not their mean
 
     def imported(self) -> ImportString:

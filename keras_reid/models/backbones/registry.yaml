@@ -1,3 +1,13 @@
+dinov2:
+  function: keras_reid.models.backbones.dinov2.dinov2
+  repository: facebook/dinov2-small
+  revision: ed25f3a31f01632728cabb09d1542f84ab7b0056
+  sha256: ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1
+  licence: Apache-2.0
+  recipe: dinov2
+  taps: [block2, block4, block6, block8, block10]
+  usual_taps: [block8, block10]
+  fixes_size: true
 resnet50:
   function: keras_reid.models.backbones.resnet.resnet50
   repository: timm/resnet50.tv_in1k

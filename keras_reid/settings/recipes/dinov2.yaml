@@ -1,0 +1,16 @@
+# The most accuracy for a few CPU-minutes.
+stage: 1..4
+network: {backbone: dinov2, height: 168, width: 70, stripes: 12, parts: 3}
+descriptor: {heads: true}
+training:
+  rates: [3e-3, 2e-3, 2e-3, 1e-4]
+  added_rate: 2e-3
+  layer_decay: 0.85
+  frozen: 2
+  epochs: [4, 0.5, 1, 20]
+  min_steps: 600
+  max_steps: 1500
+  triplet: 1
+  shift: 0.08
+  colour: 0.2
+  erase: 0.5
