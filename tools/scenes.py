@@ -14,10 +14,13 @@ from PIL import Image
 
 import keras_reid
 from keras_reid.calibration.quality import DEGRADATIONS
+from keras_reid.calibration.thresholds import Calibration
 from keras_reid.data.images import encode
 from keras_reid.data.records import evenly, group
 from keras_reid.data.tables import to_csv
-from keras_reid.models.card import MODEL_FILE
+from keras_reid.files import read_header
+from keras_reid.gallery.store import Span
+from keras_reid.models.card import MODEL_FILE, read_card, trained_presets
 from keras_reid.video.recordings import Recording, crop_tracks
 from keras_reid.video.tracks import Box, read_tracks
 
@@ -46,6 +49,12 @@ class Scene(NamedTuple):
     people: np.ndarray
     cameras: np.ndarray
 
+    def take(self, rows: Any) -> "Scene":
+        return Scene(*(column[rows] for column in self))
+
+    def without(self, labels: str) -> "Scene":
+        return self._replace(**{labels: np.full(len(self.people), "")})
+
 
 class Scenes:
     """`data` holds cuhk01, cuhk03, viper, ward and pets09. `cache` is for one model."""
@@ -68,13 +77,23 @@ class Scenes:
             np.savez(path, embeddings=np.concatenate(parts), people=people, cameras=cameras)
         return Scene(**np.load(path))
 
+    def calibration(self, name: str) -> Calibration:
+        """Return the model's calibration, or for CUHK03, on which the presets' were made, the one from its training."""
+        shipped = read_card(self.model).calibrations["distance"]
+        if name != "cuhk03" or self.model not in trained_presets():
+            return shipped
+        own = read_header(trained_presets()[self.model])["card"]["calibrations"]["distance"]
+        return Calibration(**own | {"quality_shifts": shipped.quality_shifts})
+
     def trained(self, name: str, count: int, **settings: Any) -> tuple["Scenes", set[str]]:
         """Return the scenes of a model trained on `count` of a set's training people, and those people."""
         people, folder = set(self.side(name, "train")[:count]), self.cache / f"trained-on-{count}-of-{name}"
         if not (folder / "run" / MODEL_FILE).exists():
             rows = [
                 [frame, person, camera, number, "train"]
-                for number, (frames, person, camera) in enumerate(row for row in self.everyone(name) if row[1] in people)
+                for number, (frames, person, camera) in enumerate(
+                    row for row in self.everyone(name) if row[1] in people
+                )
                 for frame in evenly(frames, FRAMES)
             ]
             folder.mkdir(parents=True, exist_ok=True)
@@ -112,6 +131,16 @@ class Scenes:
     def ward(self) -> list[Row]:
         return [(sorted(own.glob("*.jpg")), *own.parts[-3:-1]) for own in sorted(self.data.glob("ward/*/*/track"))]
 
+    def tracks(self, file: str) -> dict[int, list[Box]]:
+        """Return the boxes in one of PETS09's track files, by rising id."""
+        return dict(sorted(group(read_tracks(self.data / "pets09" / file), lambda box: box.track).items()))
+
+    def spans(self, name: str) -> list[Span]:
+        """Return when each tracklet of `pets09` or `pets09_truth` was in view."""
+        file, pieces = ("gt.txt", 3) if name == "pets09_truth" else ("tracker.txt", 1)
+        frames = (sorted(box.frame for box in boxes) for boxes in self.tracks(file).values())
+        return [Span("view1", int(part[0]), int(part[-1])) for own in frames for part in np.array_split(own, pieces)]
+
     def pets09_truth(self) -> list[Row]:
         """The true tracks in order of their ids, each cut in three."""
         recording = Recording("view1", self.data / "pets09/video.avi", self.data / "pets09/gt.txt")
@@ -129,6 +158,11 @@ class Scenes:
             nearest = (min(truth[box.frame], key=lambda true, box=box: _gap(true, box)).track for box in own)
             followed[track] = Counter(nearest).most_common(1)[0][0]
         return [(list(frames), str(followed[track]), recording.camera) for track, frames in crops.items()]
+
+
+def marked(percent: float, least: float = 0, most: float = np.inf) -> str:
+    """Return a figure as text, with ! if it misses its target."""
+    return f"{percent:.1f}{'' if least <= percent <= most else '!'}"
 
 
 def _gap(a: Box, b: Box) -> float:
