@@ -68,17 +68,17 @@ class Calibration(BaseModel):
 
     def log_odds(self, distance: Any) -> Any:
         """Return log p(distance | one person) − log p(distance | two): a tensor for a tensor, else an array."""
-        return _like(distance, self._match(distance).logits)
+        if not _is_tensor(distance):  # The Gaussians' ratio is this line, which spares a search TFP's import.
+            return self.intercept - self.slope * np.asarray(distance, np.result_type(np.asarray(distance), np.float32))
+        same, different = self.distributions(np.dtype(getattr(distance.dtype, "name", distance.dtype)).type)
+        return same.log_prob(distance) - different.log_prob(distance)
 
     def probability(self, distance: Any) -> Any:
         """Return the chance that two tracklets show one person, if that was even odds beforehand."""
-        return _like(distance, self._match(distance).mean())
-
-    def _match(self, distance: Any) -> Any:
-        if not _is_tensor(distance):
-            distance = np.asarray(distance, np.result_type(np.asarray(distance), np.float32))
-        same, different = self.distributions(np.dtype(getattr(distance.dtype, "name", distance.dtype)).type)
-        return tfp().distributions.Bernoulli(logits=same.log_prob(distance) - different.log_prob(distance))
+        log_odds = self.log_odds(distance)
+        if _is_tensor(distance):
+            return tfp().distributions.Bernoulli(logits=log_odds).mean()
+        return np.asarray(np.exp(-np.logaddexp(0, -log_odds)))
 
     def supports(self, rate: float) -> bool:
         """Return whether enough pairs were measured to know this rate's threshold."""
@@ -110,7 +110,3 @@ class Calibration(BaseModel):
 
 def _is_tensor(value: Any) -> bool:
     return hasattr(value, "__tf_tensor__")
-
-
-def _like(distance: Any, tensor: Any) -> Any:
-    return tensor if _is_tensor(distance) else np.asarray(tensor)
