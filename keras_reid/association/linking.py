@@ -18,6 +18,7 @@ NEIGHBOURS = 16  # of each track, which are its candidates
 ROWS_AT_ONCE = 4096
 # Two tracks of one person in one camera look much alike, so such pairs need little of the allowance for errors.
 SHARED_CAMERA_WEIGHT = 0.1
+SPENT = 0.7  # of that allowance in each round, since a track has several rounds in which to go wrong
 
 
 def link_tracks(
@@ -95,6 +96,7 @@ class People:
         self.leaders = np.arange(len(units))
         self.seen_by = np.eye(cameras.max() + 1, dtype=bool)[cameras]
         self.barred = apart.copy() if barred is None else apart | barred
+        self.first_rival_weight = self._rival_weight()
 
     def join(self, a: int, b: int) -> None:
         """Make two tracks' groups one, unless any of their tracks may not be joined."""
@@ -127,8 +129,10 @@ class People:
         if not len(pairs):
             return False
         shared = (self.seen_by[pairs[:, 0]] & self.seen_by[pairs[:, 1]]).any(axis=1)
-        rates = false_alarms * np.minimum(np.where(shared, SHARED_CAMERA_WEIGHT, 1) / self._rivals(), 1)
-        margins = self.margins(pairs, rates)
+        groups = len(np.unique(self.leaders))
+        # As people are matched, fewer are left to be confused across cameras, but no fewer within one.
+        across, within = 1 / (groups * self._rival_weight()), SHARED_CAMERA_WEIGHT / (groups * self.first_rival_weight)
+        margins = self.margins(pairs, SPENT * false_alarms * np.minimum(np.where(shared, within, across), 1))
         best = np.zeros(len(self.leaders), margins.dtype)
         np.maximum.at(best, pairs, margins[:, None])
         chosen = pairs[(margins > 0) & (best[pairs] == margins[:, None]).all(axis=1)]
@@ -136,14 +140,14 @@ class People:
             self.join(a, b)
         return bool(len(chosen))
 
-    def _rivals(self) -> float:
-        """Return the weighted number of groups that a group could wrongly join. It falls as people are matched."""
+    def _rival_weight(self) -> float:
+        """Return the mean weight of a pair of groups: 1, less if they share a camera, and 0 if they may not join."""
         leaders = np.unique(self.leaders)
         some = spread(leaders, COHORT_SIZE)
         seen_by = self.seen_by[some].astype(np.float32)
         weights = np.where(seen_by @ seen_by.T > 0, SHARED_CAMERA_WEIGHT, 1) * ~self.barred[np.ix_(some, some)]
         np.fill_diagonal(weights, 0)
-        return max(float(weights.mean()) * len(leaders), SHARED_CAMERA_WEIGHT)
+        return max(float(weights.mean()), SHARED_CAMERA_WEIGHT / len(leaders))
 
 
 def _parts(rows: np.ndarray) -> list[np.ndarray]:
