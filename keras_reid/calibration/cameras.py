@@ -56,6 +56,16 @@ class CameraBias:
         """Return each camera's row in `table`."""
         return _rows(self.names, cameras)
 
+    def guesser(self, embeddings: np.ndarray, cameras: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return matrices [d, k] and [k, d] that predict the camera's offset in an embedding less the neutral bias.
+
+        They are the least-squares fit to some embeddings [n, d], from their parts along the offsets.
+        """
+        offsets = self.table - self.table[NEUTRAL]
+        along = (embeddings - self.table[NEUTRAL]) @ offsets.T
+        fit = np.linalg.lstsq(along, offsets[self.rows(cameras)], rcond=1e-3)[0]
+        return offsets.T.copy(), fit.astype(np.float32)
+
 
 def _rows(names: tuple[str, ...], cameras: Iterable[str]) -> np.ndarray:
     row_of = {name: row for row, name in enumerate(names, 1)}

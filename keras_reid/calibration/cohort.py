@@ -13,11 +13,12 @@ COHORT_SIZE = 2048
 # The nearest few may be the same person. The next ones, down to this rank, are the lookalikes.
 SKIPPED, LAST_RANK, LEAST_FOR_A_SCALE = 2, 24, 3
 PEOPLE_FOR_HALF = 20  # a cohort of this size counts as much as the scale expected of an unknown scene
-WIDENING = 1.3  # that scale, over the model's usual one
-RANKS_FOR_HALF = 18  # this many of someone's own lookalikes count as much as the cohort's
-THINNING = 0.77  # one person's lookalikes thin out a little faster than a logistic tail does
-BEND = 0.4  # how far a tail that is wider or narrower than the bulk goes on widening or narrowing
-DOUBT, PEOPLE_ASSUMED = 20.0, 3  # log odds to add, which the cohort's people and these share out
+WIDENING = 1.4  # that scale, over the model's usual one
+RANKS_FOR_HALF = 10  # this many of someone's own lookalikes count as much as the cohort's
+THINNING = 0.76  # one person's lookalikes thin out a little faster than a logistic tail does
+BEND = 0.35  # how far a tail that is wider or narrower than the bulk goes on widening or narrowing
+SPREAD_POWER, PEOPLE_FOR_A_SPREAD = 1.5, 30  # someone's tail widens faster than their bulk; the people to show it
+DOUBT, PEOPLE_ASSUMED = 15.0, 3  # log odds to add, which the cohort's people and these share out
 
 
 def spread(rows: np.ndarray, count: int) -> np.ndarray:
@@ -52,28 +53,42 @@ class Cohort:
         order = np.argsort(people, kind="stable")
         self.units, self.people, self.size = units[order], people[order], int(people.max()) + 1
         self._starts = firsts(self.people)
-        self.level, expected_scale = usual_level(calibration), WIDENING * usual_scale(calibration)
-        self.scale = bulk_scale = expected_scale
+        self.level, self.expected_scale = usual_level(calibration), WIDENING * usual_scale(calibration)
+        self.scale = self.bulk_scale = self.expected_scale
         others = self._ranked(self.units[self._starts])[:, 1:]
         if ranks := _lookalike_ranks(self.size - 1):
-            self.level = float(_line(others, ranks)[0].mean())
-        if len(ranks) >= LEAST_FOR_A_SCALE:
-            trust = self.size / (self.size + PEOPLE_FOR_HALF)
-            bulk = range(1 + (self.size - 1) // 10, self.size - 1)
-            self.scale, bulk_scale = (
-                trust * float(_line(others, own)[1].mean()) + (1 - trust) * expected_scale for own in (ranks, bulk)
-            )
-        self.bend = (self.scale / bulk_scale) ** BEND
+            self.level = float(_line(others, ranks).level.mean())
+        self.is_measured = len(ranks) >= LEAST_FOR_A_SCALE
+        if self.is_measured:
+            self.scale = self._shrunk(float(_line(others, ranks).scale.mean()), PEOPLE_FOR_HALF)
+            self.bulk_scale = float(_bulk_scale(others).mean())
+        self.bend = (self.scale / self._shrunk(self.bulk_scale, PEOPLE_FOR_HALF)) ** BEND
+
+    def _shrunk(self, scale: Any, people_for_half: int) -> Any:
+        return (self.size * scale + people_for_half * self.expected_scale) / (self.size + people_for_half)
 
     def tail(self, units: Any, xp: Any = np, members: bool = False) -> Tail:
-        """Fit a tail to the lookalikes of each of some unit vectors [..., d]. `members` are in the cohort, or may be."""
+        """Fit a tail to the lookalikes of each of some unit vectors [..., d]. `members` are in the cohort."""
         ranks, doubt = _lookalike_ranks(self.size - members), DOUBT / (self.size + PEOPLE_ASSUMED)
+        zeros = xp.zeros_like(units[..., 0])
         if not ranks:
-            zeros = xp.zeros_like(units[..., 0])
             return Tail(zeros + self.level, zeros + self.scale, 0.0, doubt)
-        level, scale, depth = _line(self._ranked(units, xp)[..., int(members) :], ranks, xp)
-        trust = len(ranks) / (len(ranks) + RANKS_FOR_HALF) if len(ranks) >= LEAST_FOR_A_SCALE else 0.0
-        return Tail(level, self.bend * (trust * scale + (1 - trust) * self.scale), depth, doubt)
+        ranked = self._ranked(units, xp)[..., int(members) :]
+        own, scale = _line(ranked, ranks, xp), zeros + self.scale
+        if self.is_measured:
+            # Someone from another camera, or in a poorer crop, resembles everyone less than the cohort does.
+            bulk, usual_bulk = (
+                self._shrunk(x, PEOPLE_FOR_A_SPREAD) for x in (_bulk_scale(ranked, xp), self.bulk_scale)
+            )
+            trust = len(ranks) / (len(ranks) + RANKS_FOR_HALF)
+            scale = trust * own.scale + (1 - trust) * scale * (bulk / usual_bulk) ** SPREAD_POWER
+        return own._replace(scale=self.bend * scale, doubt=doubt)
+
+    def commonness(self, units: Any, xp: Any = np) -> Any:
+        """Return how much more some entries [..., d] resemble their lookalikes than the usual member does."""
+        if not (ranks := _lookalike_ranks(self.size - 1)):
+            return xp.zeros_like(units[..., 0])
+        return _line(self._ranked(units, xp)[..., 1:], ranks, xp).level - self.level
 
     def _ranked(self, units: Any, xp: Any = np) -> Any:
         """Return the cosines [..., people] of unit vectors [..., d] to each person, highest first."""
@@ -90,10 +105,15 @@ def _lookalike_ranks(people: int) -> range:
     return range(min(1 + people // 20, SKIPPED), min(max(people // 4, 8), LAST_RANK, people))
 
 
-def _line(ranked: Any, ranks: range, xp: Any = np) -> tuple[Any, Any, float]:
-    """Fit the similarities at some ranks of cosines [..., people] to a logistic's: return level, scale and depth."""
+def _bulk_scale(ranked: Any, xp: Any = np) -> Any:
+    people = ranked.shape[-1]
+    return _line(ranked, range(1 + people // 10, people), xp).scale
+
+
+def _line(ranked: Any, ranks: range, xp: Any = np) -> Tail:
+    """Fit the similarities at some ranks of cosines [..., people] to a logistic distribution's."""
     similarities, places = fisher(ranked[..., ranks.start : ranks.stop], xp), np.array(ranks) + 1
     depths = digamma(ranked.shape[-1] + 1 - places) - digamma(places)  # the logistic's expected order statistics
     offsets = depths - depths.mean()
     slope = xp.sum(similarities * np.float32(offsets / max(offsets @ offsets, 1e-9)), axis=-1)
-    return xp.mean(similarities, axis=-1), slope, float(depths.mean())
+    return Tail(xp.mean(similarities, axis=-1), slope, float(depths.mean()), 0.0)

@@ -1,5 +1,7 @@
 """How alike strangers look on the user's own cameras, learnt without labels, and the verdicts that follow."""
 
+from collections.abc import Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +24,7 @@ class Candidates(NamedTuple):
 
     units: Any  # [q, k, d], from `Strangers.units`
     rows: Any  # [q, k], from `Strangers.bias.rows`
-    commonness: Any  # [q, k], from `Strangers.commonness`
+    commonness: Any  # [q, k], from `Strangers.cohort.commonness`
 
 
 class Verdicts(NamedTuple):
@@ -68,12 +70,25 @@ class Strangers:
             [own[firsts(people_among(own, directions(embeddings[own], self.basis)))] for own in by_camera]
         )
         self.bias = CameraBias.learn(embeddings[self.visitors], cameras[self.visitors], offsets)
+        self.camera_axes, self.likely_offsets = self.bias.guesser(embeddings[self.visitors], cameras[self.visitors])
         members = spread(np.arange(count), COHORT_SIZE)
-        rows = self.bias.rows(cameras[members])
-        units = self.units(embeddings[members], rows)
-        numbers = people_among(members, units)
-        self.cohort = Cohort(units, numbers, calibration)
-        self.camera_levels = self._camera_levels(units, rows, numbers)
+        self._rows = self.bias.rows(cameras[members])
+        self._units = self.units(embeddings[members], self._rows)
+        self._people = people_among(members, self._units)
+        self._measure(np.ones(len(members), bool))
+
+    def among(self, cameras: Sequence[str]) -> "Strangers":
+        """Return what strangers look like in some of the cameras, for a search of those alone."""
+        if not (chosen := np.isin(self._rows, self.bias.rows(cameras))).any():
+            return self
+        narrowed = copy(self)
+        narrowed._measure(chosen)
+        return narrowed
+
+    def _measure(self, chosen: np.ndarray) -> None:
+        units, people = self._units[chosen], np.unique(self._people[chosen], return_inverse=True)[1]
+        self.cohort = Cohort(units, people, self.calibration)
+        self.camera_levels = self._camera_levels(units, self._rows[chosen], people)
 
     @property
     def cautious(self) -> bool:
@@ -94,11 +109,9 @@ class Strangers:
 
     def units(self, embeddings: Any, rows: Any, xp: Any = np) -> Any:
         """Return embeddings [..., d] at unit length, without their cameras' biases or the marks of poor crops."""
-        return directions(embeddings - xp.take(self.bias.table, rows, axis=0), self.basis, xp)
-
-    def commonness(self, units: Any, xp: Any = np) -> Any:
-        """Return how much more some entries [..., d] resemble their lookalikes than the usual entry does."""
-        return self.cohort.tail(units, xp, members=True).level - self.cohort.level
+        centred = embeddings - xp.take(self.bias.table, rows, axis=0)
+        guessed = xp.matmul(xp.matmul(centred, self.camera_axes), self.likely_offsets)
+        return directions(xp.where(rows[..., None] == NEUTRAL, centred - guessed, centred), self.basis, xp)
 
     def judge(
         self, queries: Any, rows: Any, candidates: Candidates, false_alarms: float, searched: int, xp: Any = np

@@ -39,7 +39,7 @@ class Ranking:
         cosines = tf.matmul(strangers.units(embeddings, rows, ops), self.units, transpose_b=True)
         found = tf.math.top_k(cosines, min(max(self.top, CANDIDATES), self.count)).indices
         units = tf.gather(self.units, found)
-        candidates = Candidates(units, tf.gather(self.rows, found), strangers.commonness(units, ops))
+        candidates = Candidates(units, tf.gather(self.rows, found), strangers.cohort.commonness(units, ops))
         verdicts = strangers.judge(embeddings, rows, candidates, FALSE_ALARMS, self.count, ops)
         order = tf.math.top_k(-verdicts.distance, self.top).indices
         found, distance, standard_distance = (

@@ -98,7 +98,9 @@ def validate_saved_model(folder: Path, model: ReIDModel, gallery: Enrolled | Non
 def _ranked_distances(gallery: Enrolled, embeddings: np.ndarray, cameras: list[str]) -> np.ndarray:
     strangers, rows = gallery.strangers, gallery.strangers.bias.rows(cameras)
     found = nearest(-strangers.units(embeddings, rows) @ gallery.units.T, max(gallery.top, CANDIDATES))
-    candidates = Candidates(gallery.units[found], gallery.rows[found], strangers.commonness(gallery.units[found]))
+    candidates = Candidates(
+        gallery.units[found], gallery.rows[found], strangers.cohort.commonness(gallery.units[found])
+    )
     return np.sort(strangers.judge(embeddings, rows, candidates, FALSE_ALARMS, len(gallery.ids)).distance)[
         :, : gallery.top
     ]

@@ -1,6 +1,6 @@
 """What a search knows about a gallery's entries as a whole. It is kept in memory only."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,14 @@ from keras_reid.calibration.thresholds import Calibration
 from keras_reid.data.labels import is_a_name
 from keras_reid.data.records import group
 from keras_reid.gallery.store import ROWS_AT_ONCE, Store
+
+
+class Scope(NamedTuple):
+    """The entries that a search looks at."""
+
+    allowed: np.ndarray | None  # a mask, unless it is all of them
+    size: int
+    strangers: Strangers
 
 
 class Catalogue:
@@ -27,6 +35,7 @@ class Catalogue:
         self.ids, self.codes = np.zeros(0, np.int64), np.zeros(0, np.int32)
         self.code_of: dict[str, int] = {}  # by camera
         self._seen, self._learnt_from = (0, 0), (0, b"")
+        self._scopes: dict[tuple[str, ...], Scope] = {}
         self.update(store)
 
     def update(self, store: Store) -> None:
@@ -41,7 +50,7 @@ class Catalogue:
         if self._learnt_from != (evidence := (store.revision, sampled.tobytes())):
             self.strangers, self._learnt_from = self._learn(store, sampled), evidence
         self.rows = self.strangers.bias.rows(self.code_of)[self.codes]  # each entry's, in the table of biases
-        self._seen = state
+        self._seen, self._scopes = state, {}
 
     def _learn(self, store: Store, ids: np.ndarray) -> Strangers:
         entries = store.entries(ids)
@@ -52,9 +61,14 @@ class Catalogue:
         apart &= np.not_equal.outer(labels, labels) | (people == "")
         return Strangers(store.vectors(ids), cameras, self.calibration, people, apart, self.offsets)
 
-    def from_cameras(self, cameras: Sequence[str]) -> np.ndarray:
-        """Return a mask over the entries."""
-        return np.isin(list(self.code_of), cameras)[self.codes]
+    def scope(self, cameras: tuple[str, ...]) -> Scope:
+        """Return the part of the gallery that some cameras saw, or with none the whole."""
+        if not cameras:
+            return Scope(None, len(self.ids), self.strangers)
+        if cameras not in self._scopes:
+            allowed = np.isin(list(self.code_of), cameras)[self.codes]
+            self._scopes = {cameras: Scope(allowed, int(np.count_nonzero(allowed)), self.strangers.among(cameras))}
+        return self._scopes[cameras]
 
     def units(self, store: Store, positions: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """Return the entries at rising positions as a search compares them, [n, d]."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from keras_reid.calibration.cameras import Offsets
-from keras_reid.calibration.strangers import CANDIDATES, Candidates, Verdicts
+from keras_reid.calibration.strangers import CANDIDATES, Candidates, Strangers
 from keras_reid.calibration.thresholds import Calibration
 from keras_reid.errors import InputError, suggestion
 from keras_reid.gallery.catalogue import Catalogue
@@ -90,45 +90,31 @@ class Searcher:
         catalogue = self.catalogue(store)
         if options.engine not in self._engines:
             self._engines[options.engine] = ENGINES[options.engine](self.folder)
-        engine, strangers = self._engines[options.engine], catalogue.strangers
+        engine, count = self._engines[options.engine], max(options.top, CANDIDATES)
         engine.update(store, catalogue)
 
-        allowed = catalogue.from_cameras(options.cameras) if options.cameras else None
-        searched = len(catalogue.ids) if allowed is None else int(np.count_nonzero(allowed))
-        rows, count = strangers.bias.rows(cameras), max(options.top, CANDIDATES)
+        allowed, searched, strangers = catalogue.scope(options.cameras)
+        rows = strangers.bias.rows(cameras)
         found = engine.candidates(strangers.units(embeddings, rows), count, allowed)
-        results: list[Result] = []
-        step = max(CANDIDATES_AT_ONCE // count, 1)
+        results, step = [], max(CANDIDATES_AT_ONCE // count, 1)
         for part in (slice(start, start + step) for start in range(0, len(found), step)):
-            candidates = _candidates(store, catalogue, found[part])
+            candidates = _candidates(store, catalogue, strangers, found[part])
             verdicts = strangers.judge(embeddings[part], rows[part], candidates, options.false_alarms, searched)
-            results += _results(store, catalogue, names[part], found[part], verdicts, options.top)
+            probabilities = self.calibration.probability(verdicts.standard_distance)
+            for name, own, distances, [threshold], chances in zip(
+                names[part], found[part], verdicts.distance, verdicts.threshold, probabilities, strict=True
+            ):
+                order = np.lexsort((own, distances))
+                best = order[own[order] != MISSING][: options.top]
+                entries, matches = map(store.entry, catalogue.ids[own[best]]), distances[best] < threshold
+                scores = zip(distances[best].tolist(), chances[best].tolist(), matches.tolist(), strict=True)
+                hits = [Hit(*entry, *score) for entry, score in zip(entries, scores, strict=True)]
+                results.append(Result(name, float(threshold), hits, strangers.cautious))
         return results
 
 
-def _candidates(store: Store, catalogue: Catalogue, positions: np.ndarray) -> Candidates:
+def _candidates(store: Store, catalogue: Catalogue, strangers: Strangers, positions: np.ndarray) -> Candidates:
     """Read the entries at positions [q, k], each of them once."""
     unique, places = np.unique(np.maximum(positions, 0), return_inverse=True)
     units = catalogue.units(store, unique)
-    return Candidates(units[places], catalogue.rows[positions], catalogue.strangers.commonness(units)[places])
-
-
-def _results(
-    store: Store, catalogue: Catalogue, names: Sequence[str], positions: np.ndarray, verdicts: Verdicts, top: int
-) -> list[Result]:
-    results, probabilities = [], catalogue.calibration.probability(verdicts.standard_distance)
-    for name, own, distances, [threshold], chances in zip(
-        names, positions, verdicts.distance, verdicts.threshold, probabilities, strict=True
-    ):
-        order = np.lexsort((own, distances))
-        hits = [
-            Hit(
-                *store.entry(catalogue.ids[own[i]]),
-                float(distances[i]),
-                float(chances[i]),
-                bool(distances[i] < threshold),
-            )
-            for i in order[own[order] != MISSING][:top]
-        ]
-        results.append(Result(name, float(threshold), hits, catalogue.strangers.cautious))
-    return results
+    return Candidates(units[places], catalogue.rows[positions], strangers.cohort.commonness(units)[places])
