@@ -18,7 +18,8 @@ NEIGHBOURS = 16  # of each track, which are its candidates
 ROWS_AT_ONCE = 4096
 # Two tracks of one person in one camera look much alike, so such pairs need little of the allowance for errors.
 SHARED_CAMERA_WEIGHT = 0.1
-SPENT = 0.7  # of that allowance in each round, since a track has several rounds in which to go wrong
+CROSSING_BOOST = 3  # The more tracks are found to cross cameras, the likelier it is that a best candidate is right.
+SPENT = 0.85  # of that allowance in each round, since a track has several rounds in which to go wrong
 
 
 def link_tracks(
@@ -58,12 +59,9 @@ def link_tracks(
     people = People(units, rows, apart, barred, calibration)
     for a, b in together:
         people.join(a, b)
-    if continuing is not None and len(pairs := np.argwhere(continuing)):
-        # A track has few candidates here, so a loose likeness is enough.
-        pairs = pairs[pairs[:, 0] < pairs[:, 1]]
-        margins = people.margins(pairs, false_alarms / np.maximum(continuing.sum(axis=1), 1).mean())
-        for a, b in pairs[np.argsort(-margins, kind="stable")[: np.count_nonzero(margins > 0)]]:
-            people.join(a, b)
+    nearby = np.zeros((0, 2), int) if continuing is None else np.argwhere(continuing)
+    while people.join_continuing(nearby, false_alarms):
+        pass
     candidates = _neighbours(units, people.barred)
     while people.join_mutual_best(candidates, false_alarms):
         pass
@@ -122,16 +120,32 @@ class People:
         cosines = np.concatenate([np.einsum("ij,ij->i", *units[part.T]) for part in _parts(ends)])
         return fisher(cosines) - tail.limit(rates)
 
+    def _open(self, candidates: np.ndarray) -> np.ndarray:
+        """Return the pairs of leaders [m, 2] whose groups some pairs of tracks could still join."""
+        pairs = np.unique(np.sort(self.leaders[candidates], axis=1), axis=0)
+        return pairs[(pairs[:, 0] != pairs[:, 1]) & ~self.barred[tuple(pairs.T)]]
+
+    def join_continuing(self, candidates: np.ndarray, false_alarms: float) -> bool:
+        """Join groups that continue each other, the most alike first. Return whether any were."""
+        if not len(pairs := self._open(candidates)):
+            return False
+        # A group has few candidates here, so a loose likeness is enough.
+        rivals = pairs.size / len(np.unique(pairs))
+        margins = self.margins(pairs, SPENT * false_alarms / rivals)
+        for a, b in pairs[np.argsort(-margins, kind="stable")[: np.count_nonzero(margins > 0)]]:
+            self.join(a, b)
+        return bool((margins > 0).any())
+
     def join_mutual_best(self, candidates: np.ndarray, false_alarms: float) -> bool:
         """Join groups that are each other's best candidate and alike enough. Return whether any were."""
-        pairs = np.unique(np.sort(self.leaders[candidates], axis=1), axis=0)
-        pairs = pairs[(pairs[:, 0] != pairs[:, 1]) & ~self.barred[tuple(pairs.T)]]
+        pairs = self._open(candidates)
         if not len(pairs):
             return False
         shared = (self.seen_by[pairs[:, 0]] & self.seen_by[pairs[:, 1]]).any(axis=1)
         groups = len(np.unique(self.leaders))
         # As people are matched, fewer are left to be confused across cameras, but no fewer within one.
         across, within = 1 / (groups * self._rival_weight()), SHARED_CAMERA_WEIGHT / (groups * self.first_rival_weight)
+        across *= 1 + CROSSING_BOOST * np.mean(self.seen_by[self.leaders].sum(axis=1) > 1) ** 2
         margins = self.margins(pairs, SPENT * false_alarms * np.minimum(np.where(shared, within, across), 1))
         best = np.zeros(len(self.leaders), margins.dtype)
         np.maximum.at(best, pairs, margins[:, None])

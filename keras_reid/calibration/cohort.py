@@ -13,12 +13,12 @@ COHORT_SIZE = 2048
 # The nearest few may be the same person. The next ones, down to this rank, are the lookalikes.
 SKIPPED, LAST_RANK, LEAST_FOR_A_SCALE = 2, 24, 3
 PEOPLE_FOR_HALF = 20  # a cohort of this size counts as much as the scale expected of an unknown scene
-WIDENING = 1.4  # that scale, over the model's usual one
-RANKS_FOR_HALF = 10  # this many of someone's own lookalikes count as much as the cohort's
-THINNING = 0.76  # one person's lookalikes thin out a little faster than a logistic tail does
+WIDENING = 1.35  # that scale, over the model's usual one
+RANKS_FOR_HALF = 16  # this many of someone's own lookalikes count as much as the cohort's
+THINNING = 0.78  # one person's lookalikes thin out a little faster than a logistic tail does
 BEND = 0.35  # how far a tail that is wider or narrower than the bulk goes on widening or narrowing
 SPREAD_POWER, PEOPLE_FOR_A_SPREAD = 1.5, 30  # someone's tail widens faster than their bulk; the people to show it
-DOUBT, PEOPLE_ASSUMED = 15.0, 3  # log odds to add, which the cohort's people and these share out
+DOUBT, PEOPLE_ASSUMED = 16.0, 3  # log odds to add, which the cohort's people and these share out
 
 
 def spread(rows: np.ndarray, count: int) -> np.ndarray:
