@@ -24,6 +24,10 @@ class Tracklet:
     split: str = ""  # train, query, gallery, or test for both query and gallery
     time: str = ""
     junk: bool = False  # in the gallery, but neither right nor wrong
+    distractor: bool = False  # in the gallery and always wrong; those who share its label are not one person
+    recording: str = ""  # the same for tracks that were cut from one recording, and empty for other tracklets
+    first_frame: int | None = None  # where the whole track starts and ends in its recording, counted from 1
+    last_frame: int | None = None
 
 
 @dataclass(frozen=True)

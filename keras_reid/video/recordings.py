@@ -127,7 +127,18 @@ def read_recordings(recordings: Sequence[Recording], global_ids: bool, scratch: 
     boxes = [read_tracks(recording.tracks) for recording in recordings]
     tracklets = []
     for position, recording in enumerate(recordings):
+        by_track = group((box for box in boxes[position] if box.considered), lambda box: box.track)
         for track_id, frames in crop_tracks(recording, boxes[position], scratch / str(position)).items():
             person = str(track_id) if global_ids else f"{recording.camera}:{track_id}"
-            tracklets.append(Tracklet(frames, f"{recording.video}#{track_id}", person, recording.camera))
+            tracklets.append(
+                Tracklet(
+                    frames,
+                    f"{recording.video}#{track_id}",
+                    person,
+                    recording.camera,
+                    recording=str(recording.video),
+                    first_frame=min(by_track[track_id]).frame,
+                    last_frame=max(by_track[track_id]).frame,
+                )
+            )
     return tracklets
