@@ -131,7 +131,8 @@ def require_replaceable(path: Path, is_ours: Callable[[Path], bool], key: str) -
 
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="")
+        # A path that is not UTF-8 is written with escapes, from which JSON reads the same path again.
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -38,7 +38,7 @@ def link_tracks(likeness, apart, near, rate):
 
 def walk(frames, start=0.0):
     """A track of a person 100 high, who is at `start` in frame 0 and walks 10 a frame."""
-    return [Box(frame, 0, start + 10 * frame, 0, 40, 100, True, ()) for frame in frames]
+    return [Box(frame, 0, start + 10 * frame, 0, 40, 100) for frame in frames]
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -84,7 +84,7 @@ def test_link_joins_tracks_and_writes_labels_to_correct(run, tmp_path, capsys):
     }
     assert cli(capsys, "link", model=run, out=tmp_path / "out", **inputs)[0] == 0
     before, after = (read_tracks(tmp_path / name) for name in ("a/tracks.txt", "out/a.txt"))
-    assert [box.cells[2:] for box in before] == [box.cells[2:] for box in after]
+    assert [box._replace(track=0) for box in before] == [box._replace(track=0) for box in after]
     assert [box.track for box in after[::6]] == [1, 2, 1, 3]
     assert [box.track for box in read_tracks(tmp_path / "out/b.txt")[::6]] == [2, 4]
     manifest = tmp_path / "out/people/manifest.csv"

@@ -16,7 +16,8 @@ import keras_reid
 from keras_reid.calibration.quality import DEGRADATIONS
 from keras_reid.data.images import encode
 from keras_reid.data.records import evenly, group
-from keras_reid.video.recordings import Recording, crop_tracks
+from keras_reid.video.finding import Recording
+from keras_reid.video.recordings import crop_tracks
 from keras_reid.video.tracks import Box, read_tracks
 
 FRAMES = 16

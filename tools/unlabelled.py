@@ -23,7 +23,7 @@ from keras_reid.calibration.thresholds import FALSE_ALARMS, Calibration
 from keras_reid.data.records import group
 from keras_reid.models.card import read_card
 from keras_reid.ranking.distances import distances, nearest
-from keras_reid.video.recordings import picture_size
+from keras_reid.video.frames import picture_size
 from keras_reid.video.tracks import read_tracks, relabelled
 
 TOP, QUERIES = 10, 150

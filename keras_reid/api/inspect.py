@@ -51,12 +51,14 @@ class Inspection:
             hold_out(self.dataset.train, 0, 0)
         except InputError as error:
             findings.warnings.append(str(error))
+        if self.dataset.train and not self.dataset.test:
+            findings.warnings.append("Nobody is in the test, so training will report no accuracy.")
         return findings
 
 
 def _count(tracklets: Sequence[Tracklet]) -> dict[str, int]:
     return {
-        "people": len(people_of(t for t in tracklets if t.person and not t.junk)),
+        "people": len(people_of(t for t in tracklets if t.person and not t.junk and not t.distractor)),
         "cameras": len({t.camera for t in tracklets if t.camera}),
         "tracklets": len(tracklets),
         "frames": sum(len(t.frames) for t in tracklets),

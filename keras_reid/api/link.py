@@ -1,5 +1,6 @@
 """Giving a tracker's tracks global ids."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from keras_reid.api.link_outputs import LinkOutputs
 from keras_reid.association.linking import link_tracks
 from keras_reid.association.motion import continuing, returning, simultaneous
 from keras_reid.data.images import contact_sheet
-from keras_reid.data.records import evenly, group
+from keras_reid.data.records import evenly, group, readable
 from keras_reid.data.tables import to_csv
 from keras_reid.datasets import MANIFEST
 from keras_reid.errors import InputError
@@ -17,7 +18,10 @@ from keras_reid.settings.commands import Link
 from keras_reid.settings.keywords import takes
 from keras_reid.settings.parse import check
 from keras_reid.settings.schema import StrPath
-from keras_reid.video.recordings import Recording, camera_names, crop_tracks, picture_size
+from keras_reid.video.cameras import camera_of, distinct_names
+from keras_reid.video.finding import Recording
+from keras_reid.video.frames import picture_size
+from keras_reid.video.recordings import crop_tracks
 from keras_reid.video.tracks import Box, read_tracks, relabelled
 
 Track = tuple[int, int]  # the camera's position, and the tracker's id
@@ -73,7 +77,7 @@ def link(model: StrPath | ReIDModel = "", **values: Any) -> Linked:
         _write_for_review(scratch, recordings, crops, ids)
         for camera, file in enumerate(scratch_files):
             new_ids = {id: new for (own, id), new in ids.items() if own == camera}
-            file.write_text(relabelled(boxes[camera], new_ids), "utf-8", newline="")
+            file.write_text(relabelled(recordings[camera].tracks, new_ids), "utf-8", newline="")
     return Linked(ids, files, folder / MANIFEST)
 
 
@@ -105,7 +109,11 @@ def _places(settings: Link) -> tuple[list[Recording], list[Path], Path]:
     videos, tracks, files = (
         [Path(path) for path in paths] for paths in (settings.video, settings.tracks, settings.out)
     )
-    names = camera_names(videos)
+    if settings.camera and len(settings.camera) != len(videos):
+        raise InputError("Give as camera= one name for each video.")
+    root = Path(os.path.commonpath([os.path.abspath(video.parent) for video in videos]))
+    cameras = settings.camera or [camera_of(video, root) for video in videos]
+    names = distinct_names(videos)
     if len(files) == 1 and (len(videos) > 1 or files[0].is_dir()):
         files, folder = [files[0] / f"{name}.txt" for name in names], files[0] / "people"
     else:
@@ -114,7 +122,7 @@ def _places(settings: Link) -> tuple[list[Recording], list[Path], Path]:
         raise InputError("Give one track file for each video, and as out= either a file for each or one folder.")
     if {file.resolve() for file in files} & {path.resolve() for path in videos + tracks}:
         raise InputError("out= would overwrite an input file. Choose another name.")
-    return [Recording(*own) for own in zip(names, videos, tracks, strict=True)], files, folder
+    return [Recording(*own) for own in zip(cameras, videos, tracks, strict=True)], files, folder
 
 
 def _write_for_review(
@@ -122,11 +130,13 @@ def _write_for_review(
 ) -> None:
     (folder / "sheets").mkdir()
     rows = []
+    shares_cameras = len({recording.camera for recording in recordings}) < len(recordings)
     for person, tracks in sorted(group(crops, ids.__getitem__).items()):
         contact_sheet([evenly(crops[track], SHEET_FRAMES) for track in tracks]).save(
             folder / "sheets" / f"{person}.jpg"
         )
         for camera, id in tracks:
             paths = (Path(frame).relative_to(folder).as_posix() for frame in crops[camera, id])
-            rows += [[path, person, recordings[camera].camera, id] for path in paths]
+            tracklet = f"{camera + 1}_{id}" if shares_cameras else id
+            rows += [[path, person, readable(recordings[camera].camera), tracklet] for path in paths]
     (folder / MANIFEST).write_text(to_csv(["path", "person", "camera", "tracklet"], rows), "utf-8-sig", newline="")

@@ -62,6 +62,8 @@ def _is_chief() -> bool:
 def _inspect(values: Values) -> None:
     inspection = keras_reid.inspect(**values)
     printing.print_table(inspection.dataset.name, inspection.counts)
+    for note in inspection.dataset.notes:
+        print(f"Note: {note}")
     findings = inspection.findings
     for warning in findings.warnings:
         print(f"Warning: {warning}")

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_reid.data.folders import MARKET_NAME, images_in, subfolders
+from keras_reid.data.folders import images_in, subfolders, with_market_roles
+from keras_reid.data.layouts import MARKET_NAME
 from keras_reid.data.records import Dataset, Tracklet, group, people_of
 from keras_reid.data.splits import Sides, assign, drawn, listed_sides, pick
 from keras_reid.data.tables import read_text
@@ -136,7 +137,7 @@ def _mars(root: Path, source: Source) -> Dataset | None:
         for row, (first, last, person, camera) in enumerate(rows):
             split = "train" if half == "train" else "test" if row in queries else "gallery"
             tracklet = _tracklet(root, names[first - 1 : last], f"{person:04}", str(camera), split)
-            tracklets.append(replace(tracklet, junk=bool(person == -1)))
+            tracklets.append(replace(tracklet, junk=bool(person == -1), distractor=bool(person == 0)))
     return Dataset("MARS", tracklets)
 
 
@@ -151,7 +152,5 @@ def _market1501(root: Path, source: Source) -> Dataset | None:
         for name in images_in(root / folder):
             if not (match := MARKET_NAME.fullmatch(name)):
                 raise InputError(f"{root / folder / name} is not named like 0001_c1s1_001051_00.jpg. Move it out.")
-            tracklet = _tracklet(root, [f"{folder}/{name}"], match["person"], match["camera"], split)
-            if match["person"] != "-1" or split == "gallery":
-                tracklets.append(replace(tracklet, junk=match["person"] == "-1"))
-    return Dataset("Market-1501", tracklets)
+            tracklets.append(_tracklet(root, [f"{folder}/{name}"], match["person"], match["camera"], split))
+    return Dataset("Market-1501", with_market_roles(tracklets))

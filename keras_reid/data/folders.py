@@ -4,17 +4,17 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from natsort import natsorted
 
 from keras_reid.data.images import is_image
-from keras_reid.data.records import Tracklet, group, label
+from keras_reid.data.layouts import MARKET_NAME, infer_pattern, labelled_parts
+from keras_reid.data.records import Tracklet, group, label, readable
 from keras_reid.errors import InputError
 
 LABELS = ("person", "camera", "tracklet")
-PATTERN_BY_DEPTH = ("*", "{person}/*", "{person}/{camera}/*", "{person}/{camera}/{tracklet}/*")
-MARKET_NAME = re.compile(r"(?P<person>-1|\d+)_c(?P<camera>\d+)(s\d+)?_.*")
 SYSTEM_FOLDERS = (".", "__MACOSX", "@eaDir")
 MAX_DEPTH = 8
 
@@ -42,18 +42,36 @@ def read_folder(root: Path, pattern: str = "") -> list[Tracklet]:
     paths = list(walk(root))
     if not paths:
         raise InputError(f"{root} holds no JPEG, PNG, BMP, WebP or TIFF images.")
-    expression = _compile(pattern) if pattern else _infer(root, paths)
+    parts = {path: ("", path) for path in paths} if pattern else labelled_parts(root, paths)
+    expressions = {}
+    for split, own in group(parts.values(), lambda part: part[0]).items():
+        found = pattern or infer_pattern(root, [rest for _, rest in own], bool(split))
+        expressions[split] = _compile(found) if isinstance(found, str) else found
 
-    def key(path: str) -> tuple[str, str, str]:
-        match = expression.fullmatch(unicodedata.normalize("NFC", path))
+    def key(path: str) -> tuple[str, str, str, str]:
+        split, rest = parts[path]
+        match = expressions[split].fullmatch(unicodedata.normalize("NFC", readable(rest)))
         if not match:
             raise InputError(f"{root / path} does not fit pattern={pattern}. Move it, or change the pattern.")
         labels = {name: label(text) for name, text in match.groupdict().items()}
-        return labels.get("person", ""), labels.get("camera", ""), labels.get("tracklet", path)
+        return labels.get("person", ""), labels.get("camera", ""), split, labels.get("tracklet", path)
 
+    tracklets = [
+        Tracklet(tuple(os.path.join(root, path) for path in frames), readable(frames[0]), person, camera, split)
+        for (person, camera, split, _), frames in group(parts, key).items()
+    ]
+    return with_market_roles(tracklets) if MARKET_NAME in expressions.values() else tracklets
+
+
+def with_market_roles(tracklets: list[Tracklet]) -> list[Tracklet]:
+    """Mark person -1 as junk, and person 0 as distractors where they are only ever in a gallery."""
+    has_junk = any(t.person == "-1" for t in tracklets)
+    zero_splits = {t.split for t in tracklets if not t.person.strip("0")}
+    has_distractors = zero_splits == {"gallery"} or (has_junk and zero_splits == {""})
     return [
-        Tracklet(tuple(os.path.join(root, path) for path in frames), frames[0], person, camera)
-        for (person, camera, _), frames in group(paths, key).items()
+        replace(t, junk=t.person == "-1", distractor=has_distractors and not t.person.strip("0"))
+        for t in tracklets
+        if t.person != "-1" or t.split not in ("train", "query")
     ]
 
 
@@ -61,27 +79,5 @@ def _compile(pattern: str) -> re.Pattern[str]:
     names = re.findall(r"\{(.*?)\}", pattern)
     if not set(names) <= set(LABELS) or len(set(names)) < len(names):
         raise InputError(f"pattern={pattern} may name {{person}}, {{camera}} and {{tracklet}}, once each.")
-    escaped = re.escape(pattern.replace("\\", "/")).replace(r"\*", "[^/]*")
+    escaped = re.escape(readable(pattern).replace("\\", "/")).replace(r"\*", "[^/]*")
     return re.compile(re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>[^/]+?)", escaped))
-
-
-def _infer(root: Path, paths: list[str]) -> re.Pattern[str]:
-    examples = {path.count("/"): path for path in paths}
-    if len(examples) > 1 or max(examples) >= len(PATTERN_BY_DEPTH):
-        raise InputError(
-            f"The layout of {root} is not clear from paths like {' and '.join(examples.values())}. Keep "
-            f"every image at one depth, as {', '.join(PATTERN_BY_DEPTH[1:])}, or give pattern= or a manifest."
-        )
-    [depth] = examples
-    if depth == 0 and all(map(MARKET_NAME.fullmatch, paths)):
-        return MARKET_NAME
-    if depth >= 2:
-        pairs = {tuple(path.split("/")[:2]) for path in paths}
-        outer, inner = (len(set(names)) for names in zip(*pairs, strict=True))
-        if len(pairs) > inner > 2 * outer:
-            raise InputError(
-                f"{root} has {outer} folders that share {inner} subfolder names, so cameras may come first. "
-                f"Say which with pattern='{{camera}}/{{person}}/{'{tracklet}/' * (depth - 2)}*' "
-                f"or pattern='{PATTERN_BY_DEPTH[depth]}'."
-            )
-    return _compile(PATTERN_BY_DEPTH[depth])

@@ -2,12 +2,13 @@
 
 import io
 import os
+import struct
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from keras_reid.errors import InputError
 
@@ -16,6 +17,15 @@ SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff")
 FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
 MAX_PIXELS = 64_000_000
 THUMBNAIL = (48, 112)
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is stricter
 
@@ -30,6 +40,8 @@ def read_image(frame: Frame) -> np.ndarray:
         if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3 or not frame.size:
             raise InputError(f"A frame must be RGB uint8 [height, width, 3], not {frame.dtype} {frame.shape}.")
         return frame
+    if not isinstance(frame, str | os.PathLike | bytes | Image.Image):
+        raise InputError(f"A frame must be a path, bytes, a Pillow image or an array, not {type(frame).__name__}.")
     name = "An image" if isinstance(frame, bytes | Image.Image) else os.fspath(frame)
     try:
         if isinstance(frame, Image.Image):
@@ -44,7 +56,11 @@ def read_image(frame: Frame) -> np.ndarray:
 def _pixels(image: Image.Image) -> np.ndarray:
     if image.width * image.height > MAX_PIXELS:
         raise ValueError(f"{image.width}×{image.height} is over the limit of {MAX_PIXELS:,} pixels")
-    image = ImageOps.exif_transpose(image)
+    if not image.width or not image.height:
+        raise ValueError("it has no pixels")
+    image.load()  # A PNG's EXIF may follow its pixels.
+    if (turn := TURNS.get(_orientation(image))) is not None:
+        image = image.transpose(turn)
     if image.mode == "F":
         raise ValueError("floating-point pixels have no fixed range")
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it.
@@ -52,6 +68,17 @@ def _pixels(image: Image.Image) -> np.ndarray:
     if "transparency" in image.info:
         image = image.convert("RGBA")
     return np.asarray(image.convert("RGB"))
+
+
+def _orientation(image: Image.Image) -> int:
+    """Return the EXIF orientation if it is an integer, and else 1. XMP is not read. The SavedModel does the same."""
+    exif = Image.Exif()
+    try:
+        exif.load(image.info.get("exif", b""))
+        value = exif.get(ExifTags.Base.Orientation)
+    except (SyntaxError, ValueError, TypeError, struct.error):
+        return 1
+    return value if isinstance(value, int) else 1
 
 
 def encode(pixels: Any, format: str = "PNG") -> bytes:

@@ -1,23 +1,24 @@
 """The CSV manifest: columns path, person, camera, tracklet, split and time."""
 
 import os
+import sys
 import unicodedata
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from difflib import get_close_matches
-from itertools import islice
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 from natsort import natsorted
 
+from keras_reid.data.images import is_image
 from keras_reid.data.records import Tracklet, group, label
-from keras_reid.data.tables import DELIMITERS, read_rows, read_text
-from keras_reid.errors import InputError, raise_all
+from keras_reid.data.tables import DELIMITERS, Table, split_line
+from keras_reid.errors import SHOWN_PROBLEMS, InputError, raise_all
 
 COLUMNS = ("path", "person", "camera", "tracklet", "split", "time")
 SPLITS = ("train", "query", "gallery", "test")
-HEADER_WITHIN = 20
 
 
 class Row(NamedTuple):
@@ -38,7 +39,8 @@ def utc(time: datetime) -> str:
 
 def read_manifest(path: Path, need_people: bool = False) -> list[Tracklet]:
     """Return a manifest's tracklets in order of first appearance, or report all of its problems."""
-    header, lines = _header(read_text(path), path)
+    table = Table(path)
+    header, delimiter, lines = _header(table)
     if need_people and "person" not in header:
         raise InputError(f"{path} has no 'person' column, which this command needs. Add one.")
     required = ["path", *(["person"] if need_people else []), *(["split"] if "split" in header else [])]
@@ -51,8 +53,12 @@ def read_manifest(path: Path, need_people: bool = False) -> list[Tracklet]:
         found += [f"'{column}' is empty" for column in required if not values[column]]
         if any(cells[len(header) :]):
             found.append("it has more cells than the header; quote cells that hold the delimiter")
+        if any(_holds_rows(cell, delimiter) for cell in cells if "\n" in cell):
+            found = ["a quote takes in the rows below it; remove the quote"]
         problems += [f"row {number}: {problem}." for problem in found]
         rows.append(row)
+        if len(problems) >= SHOWN_PROBLEMS * 10:
+            raise_all(f"{path}, up to row {number}", problems)
     groups = group(rows, lambda row: (row.person, row.camera, row.tracklet) if row.tracklet else row.number)
     for members in groups.values():
         if other := next((row for row in members if row.split != members[0].split), None):
@@ -61,15 +67,23 @@ def read_manifest(path: Path, need_people: bool = False) -> list[Tracklet]:
     return [_tracklet(members) for members in groups.values()]
 
 
-def _header(text: str, path: Path) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
-    for delimiter in DELIMITERS:
-        lines = read_rows(text, delimiter, path)
-        for number, cells in islice(lines, HEADER_WITHIN):
-            header = [cell.casefold() for cell in cells]
-            if "path" in header:
-                raise_all(f"{path}, row {number}", list(_header_problems(header)))
-                return header, lines
-    raise InputError(f"{path} has no header row with a 'path' column. The columns are {', '.join(COLUMNS)}.")
+def _header(table: Table) -> tuple[list[str], str, Iterator[tuple[int, list[str]]]]:
+    """Return the column names, the delimiter and the rows below the header."""
+    for (number, line), delimiter in product(table.head(), DELIMITERS):
+        if "path" in split_line(line.casefold(), delimiter):
+            lines = table.rows(delimiter, number)
+            header = [cell.casefold() for cell in next(lines)[1]]
+            if any(_holds_rows(cell, delimiter) for cell in header):
+                raise InputError(f"{table.path}, row {number}: a quote takes in the rows below it. Remove the quote.")
+            raise_all(f"{table.path}, row {number}", list(_header_problems(header)))
+            return header, delimiter, lines
+    raise InputError(f"{table.path} has no header row with a 'path' column. The columns are {', '.join(COLUMNS)}.")
+
+
+def _holds_rows(cell: str, delimiter: str) -> bool:
+    """Whether a quoted cell is whole rows between two stray quotes, and not a note of several lines."""
+    rows = [line.split(delimiter) for line in cell.split("\n")]
+    return len(rows) > 1 and any(is_image(os.path.basename(part.strip())) for row in rows if row[1:] for part in row)
 
 
 def _header_problems(header: list[str]) -> Iterator[str]:
@@ -96,8 +110,8 @@ def _row(number: int, values: dict[str, str], folder: Path) -> tuple[Row, list[s
         time = time and utc(datetime.fromisoformat(time))
     except ValueError:
         problems.append(f"time '{time}' is not ISO 8601, such as 2026-03-01T14:30:00Z")
-    person, camera, tracklet = (label(values[key]) for key in COLUMNS[1:4])
-    return Row(number, file, values["path"], person, camera, tracklet, split, time), problems
+    person, camera, tracklet = (sys.intern(label(values[key])) for key in COLUMNS[1:4])
+    return Row(number, file, values["path"], person, camera, tracklet, sys.intern(split), time), problems
 
 
 def _tracklet(rows: list[Row]) -> Tracklet:

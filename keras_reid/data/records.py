@@ -1,5 +1,6 @@
 """The one record that every layout is read into."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -36,6 +37,7 @@ class Dataset:
     tracklets: list[Tracklet]
     multi_shot: bool = False  # the published protocol compares single frames, not pooled tracklets
     scratch: Any = field(default=None, repr=False)  # keeps temporary frames alive
+    notes: Sequence[str] = ()  # how track files were understood
 
     def of(self, *splits: str) -> list[Tracklet]:
         return [tracklet for tracklet in self.tracklets if tracklet.split in splits]
@@ -60,6 +62,11 @@ class Dataset:
     def testable(self) -> bool:
         """Whether a query can be both right and wrong."""
         return len(people_of(self.test)) > 1 and len(unmatched(self.test)) < len(self.query)
+
+
+def readable(name: str) -> str:
+    """Return a file's name as valid text, with bytes that are not UTF-8 taken as Latin-1."""
+    return name if name.isascii() else re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), name)
 
 
 def label(text: str) -> str:

@@ -11,7 +11,7 @@ from keras_reid.errors import InputError
 from keras_reid.files import digest
 
 Sides = tuple[Collection[str], Collection[str]]  # training people, test people
-MIN_PEOPLE = 4
+MIN_PEOPLE, MIN_TEST_PEOPLE = 4, 2
 MIN_VALIDATION_PEOPLE, USEFUL_VALIDATION_PEOPLE, MAX_VALIDATION_PEOPLE = 6, 20, 200
 PIECES_OF_A_LONE_TRACK = 4
 
@@ -25,8 +25,12 @@ def drawn(people: Iterable[str], count: int, *salt: object) -> set[str]:
     return set(sorted(people, key=lambda person: hash_fraction(person, *salt))[:count])
 
 
-def hashed_sides(people: set[str], share: float, split: int, seed: int) -> Sides:
-    test = {person for person in people if hash_fraction(person, split, seed) < share}
+def hashed_sides(people: set[str], share: float, split: int, seed: int, least: int = MIN_TEST_PEOPLE) -> Sides:
+    """Test about `share` of the people, but no fewer than `least` where training can spare them."""
+    count = sum(hash_fraction(person, split, seed) < share for person in people)
+    if share and len(people) - least >= MIN_PEOPLE:
+        count = max(count, least)
+    test = drawn(people, count, split, seed)
     return people - test, test
 
 
@@ -57,6 +61,8 @@ def assign(tracklets: Iterable[Tracklet], sides: Sides, probe: str = "") -> list
     train, test = map(set, sides)
 
     def split(tracklet: Tracklet) -> str:
+        if tracklet.junk or tracklet.distractor:
+            return "gallery" if test else ""
         if tracklet.person in test:
             return "test" if not probe else "query" if tracklet.camera == probe else "gallery"
         return "train" if tracklet.person in train else ""

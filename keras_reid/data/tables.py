@@ -2,43 +2,81 @@
 
 import csv
 import io
+import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import charset_normalizer
 
 from keras_reid.errors import InputError
 
-MAX_BYTES = 500_000_000
+MAX_BYTES, MAX_ROWS = 250_000_000, 3_000_000
 DELIMITERS = ",;\t|"
+HEADER_WITHIN = 20
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # by preference, since almost any bytes are valid in the last
+END = "\ud800"  # A last line that no text can hold. It is a row of its own unless an open quote takes it in.
+
+
+class Table:
+    """A text file within the limits, read a line at a time."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise InputError(f"There is no file {path}. Check the path.")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB. Split it.")
+        contents = path.read_bytes()
+        if max(map(contents.count, (b"\n", b"\r"))) > MAX_ROWS + HEADER_WITHIN:
+            raise InputError(f"{path} is over the limit of {MAX_ROWS:,} rows. Split it.")
+        readings = charset_normalizer.from_bytes(
+            contents, cp_isolation=ENCODINGS, threshold=math.inf, language_threshold=1
+        )
+        if not readings:
+            raise InputError(f"{path} is not text. Save it as CSV in UTF-8.")
+        self.path = path
+        self.encoding = min((reading.encoding for reading in readings), key=ENCODINGS.index)
+
+    def open(self) -> TextIO:
+        return self.path.open(encoding=self.encoding.replace("utf_8", "utf_8_sig"))
+
+    def head(self) -> list[tuple[int, str]]:
+        """Return the first lines that are not blank, with their numbers."""
+        with self.open() as file:
+            filled = ((number, line) for number, line in enumerate(file, 1) if line.strip(DELIMITERS + " \n"))
+            return list(islice(filled, HEADER_WITHIN))
+
+    def rows(self, delimiter: str, first: int = 1) -> Iterator[tuple[int, list[str]]]:
+        """Yield each row from line `first` on that is not blank, with the number of the line that it starts on."""
+        number = first
+        with self.open() as file:
+            reader = _reader(chain(islice(file, first - 1, None), [END]), delimiter)
+            try:
+                for row in reader:
+                    if row == [END]:
+                        return
+                    if row and row[-1].endswith(END):
+                        break
+                    if any(cells := [cell.strip() for cell in row]):
+                        yield number, cells
+                    number = first + reader.line_num
+            except csv.Error as error:
+                raise InputError(f"{self.path}, row {number}: {error}. Check its quotes.") from error
+        raise InputError(f"{self.path}, row {number}: a quote opens and never closes. Remove it, or close it.")
 
 
 def read_text(path: Path) -> str:
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check the path.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB. Split it.")
-    text = charset_normalizer.from_path(
-        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1, language_threshold=1
-    ).best()
-    if text is None:
-        raise InputError(f"{path} is not text. Save it as CSV in UTF-8.")
-    return str(text)
+    with Table(path).open() as file:
+        return file.read()
 
 
-def read_rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Yield each row that is not blank, with the number of the line that it starts on."""
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if any(cells):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, row {line}: {error}. Check its quotes.") from error
+def split_line(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in next(_reader([line[: csv.field_size_limit()]], delimiter), [])]
+
+
+def _reader(lines: Iterable[str], delimiter: str) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

@@ -9,7 +9,10 @@ from keras_reid.data.images import MAX_PIXELS
 from keras_reid.layers.frames import Size, resize
 
 JPEG, PNG = b"\xff\xd8\xff", b"\x89PNG"
-EXIF_WITHIN_BYTES, ORIENTATION_TAG = 2**17, 0x0112
+JPEG_EXIF, PNG_EXIF = b"Exif\0\0", b"eXIf"
+APP1, START_OF_SCAN, FILL = 0xE1, 0xDA, 0xFF
+ORIENTATION_TAG = 0x0112
+INTEGER_TYPES = {2: (3, 8), 4: (4, 9)}  # by their bytes, TIFF's SHORT and LONG, unsigned and signed
 
 
 def require(condition: Any, message: str) -> Any:
@@ -30,17 +33,64 @@ def decode(encoded: Any, size: Size) -> Any:
         lambda: tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE"),
         lambda: tf.io.decode_png(encoded, 3),
     )
-    marker = tf.where(is_jpeg, b"Exif\0\0", b"eXIf")
-    after = tf.raw_ops.StringSplitV2(
-        input=[tf.strings.substr(encoded, 0, EXIF_WITHIN_BYTES)], sep=marker, maxsplit=1
-    ).values
-    image = tf.cond(tf.size(after) > 1, lambda: _upright(image, _orientation(after[1])), lambda: image)
+    # Looking for the name is cheap, and most crops have no EXIF.
+    pieces = tf.raw_ops.StringSplitV2(input=[encoded], sep=tf.where(is_jpeg, JPEG_EXIF, PNG_EXIF), maxsplit=1).values
+
+    def turned() -> Any:
+        return _upright(image, _orientation(tf.cond(is_jpeg, lambda: _jpeg_exif(encoded), lambda: _png_exif(encoded))))
+
+    image = tf.cond(tf.size(pieces) > 1, turned, lambda: image)
     return resize(image[None], size)[0]
 
 
 def _png_sides(encoded: Any) -> Any:
     sides = tf.io.decode_raw(tf.strings.substr(encoded, 16, 8), tf.int32, little_endian=False)
     return tf.cast(sides, tf.int64)
+
+
+def _slice(encoded: Any, start: Any, length: Any) -> Any:
+    end = tf.cast(tf.strings.length(encoded), tf.int64)
+    return tf.strings.substr(encoded, tf.minimum(start, end), tf.cast(length, tf.int64))
+
+
+def _big_endian(encoded: Any, start: Any, length: int) -> Any:
+    digits = tf.io.decode_raw(_slice(encoded, start, length), tf.uint8, fixed_length=length)
+    return tf.reduce_sum(tf.cast(digits, tf.int64) * 256 ** np.arange(length)[::-1])
+
+
+def _jpeg_exif(encoded: Any) -> Any:
+    """Return the first EXIF segment before the pixels, or nothing."""
+
+    def is_exif(at: Any) -> Any:
+        return (_big_endian(encoded, at + 1, 1) == APP1) & (_slice(encoded, at + 4, len(JPEG_EXIF)) == JPEG_EXIF)
+
+    def goes_on(at: Any) -> Any:
+        return (_slice(encoded, at, 1) != b"") & (_big_endian(encoded, at, 2) != 0xFF00 + START_OF_SCAN) & ~is_exif(at)
+
+    def following(at: Any) -> list[Any]:
+        is_padding = (_big_endian(encoded, at, 1) != FILL) | (_big_endian(encoded, at + 1, 1) == FILL)
+        return [at + tf.where(is_padding, np.int64(1), 2 + _big_endian(encoded, at + 2, 2))]
+
+    [at] = tf.while_loop(goes_on, following, [tf.constant(2, tf.int64)], shape_invariants=[tf.TensorShape([])])
+    length = tf.maximum(_big_endian(encoded, at + 2, 2) - 8, 0)
+    return tf.where(is_exif(at), _slice(encoded, at + 10, length), b"")
+
+
+def _png_exif(encoded: Any) -> Any:
+    """Return the last EXIF chunk, before or after the pixels, or nothing."""
+
+    def goes_on(at: Any, _: Any) -> Any:
+        kind = _slice(encoded, at + 4, 4)
+        return (kind != b"") & (kind != b"IEND")
+
+    def following(at: Any, found: Any) -> list[Any]:
+        length = _big_endian(encoded, at, 4)
+        return [at + 12 + length, tf.where(_slice(encoded, at + 4, 4) == PNG_EXIF, at, found)]
+
+    start = [tf.constant(8, tf.int64), tf.constant(0, tf.int64)]
+    _, at = tf.while_loop(goes_on, following, start, shape_invariants=[tf.TensorShape([])] * 2)
+    chunk = tf.where(at > 0, _slice(encoded, at + 8, _big_endian(encoded, at, 4)), b"")
+    return tf.where(_slice(chunk, np.int64(0), 6) == JPEG_EXIF, _slice(chunk, np.int64(6), -1), chunk)
 
 
 def _orientation(tiff: Any) -> Any:
@@ -56,7 +106,11 @@ def _orientation(tiff: Any) -> Any:
     directory = number(4, 4)
     entries = directory + 2 + 12 * tf.range(number(directory, 2))
     found = (number(entries, 2) == ORIENTATION_TAG) & (number(2, 2) == 42)
-    value = tf.reduce_max(tf.where(found, number(entries + 8, 2), 1))
+    values = tf.ones_like(entries)
+    for length, types in INTEGER_TYPES.items():
+        is_integer = tf.reduce_any(number(entries + 2, 2)[:, None] == types, axis=1)
+        values = tf.where(found & is_integer, number(entries + 8, length), values)
+    value = tf.reduce_max(values)
     return tf.where((value >= 1) & (value <= 8), value, 1)
 
 

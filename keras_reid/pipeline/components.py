@@ -26,7 +26,7 @@ from keras_reid.pipeline.component import component
 from keras_reid.settings.commands import Pipeline
 from keras_reid.settings.schema import Source
 from keras_reid.training.run import start_digest
-from keras_reid.video.recordings import find_recordings
+from keras_reid.video.finding import find_recordings
 
 Side = Literal["train", "test"]
 TRAINING = ("network", "descriptor", "training", "seed", "model", "minutes", "precision", "cache_mb")

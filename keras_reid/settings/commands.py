@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from keras_reid.settings.parse import existing_paths
 from keras_reid.settings.schema import Given, Group, Listed, Place, Precision, Source, StrPath, Train, option
 
 MODEL = "a run folder or a preset's name"
@@ -85,7 +86,7 @@ class Search(Group):
     gallery: Place = option(..., "the gallery folder")
     query: Place = option(..., "a folder, manifest, video or image", min_length=1)
     pattern: str = option("", "how paths in the query folder give labels")
-    tracks: Place = option("", "the MOTChallenge track file of a query video")
+    tracks: Place = option("", "the track file of a query video")
     top: int = option(10, "entries listed for each query", ge=1, le=1000)
     cameras: Annotated[list[str], Listed] = option([], "search only these cameras")
     false_alarms: float = option(0.1, "share of strangers that may get a match", gt=0, lt=1)
@@ -115,12 +116,24 @@ class Link(Group):
     out: Annotated[list[str], Listed, Given(StrPath | Sequence[StrPath])] = option(
         ..., "a track file to write for each camera"
     )
+    camera: Annotated[list[str], Listed] = option([], "a name for each camera; by default, paths say which")
     model: Place = option("resnet50-cuhk01", MODEL)
     returns: bool | None = option(
         None, "join people who leave the picture and come back; by default, with several cameras"
     )
     false_alarms: float = option(0.1, "share of tracks that may be joined to a stranger's", gt=0, le=0.5)
     precision: Precision = option("auto", PRECISION)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_with_commas(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """A comma is part of a name where such a file exists, and wherever there is only one video."""
+        texts = {key: values[key] for key in ("video", "tracks", "out", "camera") if isinstance(values.get(key), str)}
+        lists = {key: paths for key in texts.keys() - {"camera"} if (paths := existing_paths(texts[key]))}
+        videos = lists.get("video", values.get("video"))
+        if isinstance(videos, list | tuple) and len(videos) == 1:
+            lists |= {key: [text] for key, text in texts.items() if text and not re.fullmatch(r"\[.*\]", text)}
+        return values | lists
 
 
 class Served(Group):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
@@ -74,6 +74,16 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield prefix + key, value
 
 
+def existing_paths(text: str) -> list[str] | None:
+    """Cut text at the commas that leave the names of existing files, or return None if there is no such way."""
+    if os.path.exists(text.strip()):
+        return [text.strip()]
+    for comma in (position for position, character in enumerate(text) if character == ","):
+        if os.path.exists(first := text[:comma].strip()) and (rest := existing_paths(text[comma + 1 :])):
+            return [first, *rest]
+    return None
+
+
 def keys_of(schema: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield each dotted key with its pydantic field."""
     for name, field in schema.model_fields.items():
@@ -85,6 +95,9 @@ def keys_of(schema: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, An
 
 def check(schema: type[S], *layers: Mapping[str, Any]) -> S:
     """Return the merged layers as typed settings, or report everything that is wrong with them."""
+    lists = {key for key, field in schema.model_fields.items() if get_origin(field.annotation) is list}
+    # A Path is one item, whatever commas it holds.
+    layers = tuple({k: [v] if k in lists and isinstance(v, os.PathLike) else v for k, v in x.items()} for x in layers)
     try:
         return schema.model_validate(merge(*layers))
     except ValidationError as error:

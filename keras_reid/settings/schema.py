@@ -12,7 +12,8 @@ STAGES = (1, 2, 3, 4)
 
 def _listed(value: Any) -> Any:
     if isinstance(value, str):
-        return [item.strip() for item in value.strip("[]").split(",") if item.strip()]
+        inner = value[1:-1] if value.startswith("[") and value.endswith("]") else value
+        return [item.strip() for item in inner.split(",") if item.strip()]
     return (
         [os.fspath(item) if isinstance(item, os.PathLike) else item for item in value]
         if isinstance(value, list | tuple)
@@ -57,11 +58,13 @@ class Source(Group):
 
     data: Place = option("", "a folder, manifest, video or image")
     pattern: str = option("", "how paths in a folder give labels, such as {camera}/{person}/*")
-    tracks: Place = option("", "the MOTChallenge track file of a video")
+    tracks: Place = option("", "the track file of a video")
+    camera: str = option("", "the one camera that all of the data comes from; by default, paths say which")
     global_ids: bool = option(False, "a tracker's id means the same person in every camera")
     split: int = option(0, "which of the dataset's splits, or of the seeded ones", ge=0)
     seed: int = option(0, "seeds splits, weights, batches and augmentation", ge=0, lt=2**31)
     test_share: float = option(0.25, "share of people tested where no split is given; 0 trains on all", ge=0, le=1)
+    data_rules: int = option(2, "1 labels and splits people as release 0.2.0 did, and is set for its runs", ge=1, le=2)
 
     def source(self) -> "Source":
         return Source(**self.model_dump(include=set(Source.model_fields)))

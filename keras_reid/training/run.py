@@ -84,7 +84,7 @@ class Run:
 
     @property
     def settings(self) -> Train:
-        return check(Train, read_yaml(self.config))
+        return check(Train, {"data_rules": 1}, read_yaml(self.config))  # Release 0.2.0 had no such setting.
 
     def settings_for(self, values: Values) -> Train:
         """Return the settings of a new run, or the stored ones if `values` do not contradict them."""

@@ -1,93 +1,88 @@
 """From videos and their track files to tracklets of crops."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from keras_reid.console import log, track
-from keras_reid.data.folders import images_in, subfolders
-from keras_reid.data.images import encode, read_image
-from keras_reid.data.records import Tracklet, group
-from keras_reid.errors import InputError, import_extra
-from keras_reid.files import visible
-from keras_reid.video.tracks import Box, read_tracks
+from keras_reid.data.checks import image_digest
+from keras_reid.data.images import encode
+from keras_reid.data.records import Tracklet, group, readable
+from keras_reid.errors import InputError
+from keras_reid.files import digest
+from keras_reid.settings.schema import Source
+from keras_reid.video.cameras import distinct_names, recording_name
+from keras_reid.video.finding import Recording
+from keras_reid.video.frames import numbered_frames, picture_size
+from keras_reid.video.tracks import Box, NobodyTracked, TrackFile, read_track_file
 
-VIDEO_SUFFIXES = (".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".wmv")
-
-
-class Recording(NamedTuple):
-    camera: str
-    video: Path  # a video file, or a folder of frames
-    tracks: Path
+TAG_DIGITS = 6
 
 
-def is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES and path.is_file()
+def read_recordings(recordings: Sequence[Recording], source: Source, scratch: Path) -> tuple[list[Tracklet], list[str]]:
+    """Return a tracklet for each track, and for each recording a sentence on how its boxes were read."""
+    tracklets, notes = [], []
+    old_cameras = distinct_names([recording.video for recording in recordings])
+    for position, file in _track_files(recordings, source).items():
+        recording = recordings[position]
+        boxes = [box for box in file.boxes if box.considered]
+        own = _tracklets(recording, boxes, crop_tracks(recording, boxes, scratch / str(position)))
+        for track_id, tracklet in own.items():
+            if source.data_rules == 1:
+                tracklet = replace(tracklet, person=f"{old_cameras[position]}:{track_id}", camera=old_cameras[position])
+            tracklets.append(replace(tracklet, person=str(track_id)) if source.global_ids else tracklet)
+        notes.append(f"{recording.tracks} was {file.reading}. {_describe(boxes, picture_size(recording.video))}")
+    return tracklets, notes
 
 
-def find_recordings(path: Path, tracks: str = "") -> list[Recording]:
-    """Return the recordings in a file, a folder, or a folder of one folder for each camera."""
-    if path.is_file():
-        videos = [path] if is_video(path) else []
-    else:
-        videos = _videos_in(path) or ([path] if tracks and images_in(path) else [])
-    if tracks:
-        if len(videos) != 1:
-            raise InputError(f"tracks= goes with exactly one video or frame folder, and {path} has {len(videos)}.")
-        return [Recording(videos[0].stem, videos[0], Path(tracks))]
-    if path.is_dir() and not videos:
-        videos = [video for name in subfolders(path) for video in _videos_in(path / name)]
-    found = [(video, _tracks_beside(video)) for video in videos]
-    if path.is_dir() and not any(file for _, file in found) and (images_in(path) or subfolders(path)):
-        return []  # a folder of images with a stray video in it
-    for video, file in found:
-        if not file:
-            raise InputError(f"No track file is beside {video}. Name it {video.stem}.txt or gt.txt, or give tracks=.")
-    names = camera_names(videos)
-    return [Recording(name, video, file) for name, (video, file) in zip(names, found, strict=True) if file]
+def _track_files(recordings: Sequence[Recording], source: Source) -> dict[int, TrackFile]:
+    """Read every track file before any video. An hour in which nobody passed does not stop the others."""
+    files, empty = {}, []
+    for position, recording in enumerate(recordings):
+        try:
+            files[position] = read_track_file(recording.tracks, mot15_flags=source.data_rules > 1)
+        except NobodyTracked as error:
+            empty.append(error)
+    if not files:
+        raise empty[0]
+    for message in empty:
+        log(f"{message} Its recording was passed over.")
+    return files
 
 
-def camera_names(videos: Sequence[Path]) -> list[str]:
-    """Name cameras after their folders where each has its own, or else their files, or else their positions."""
-    folders = [video.absolute().parent.name for video in videos] if len(videos) > 1 else []
-    for names in (folders, [video.stem for video in videos]):
-        if len(set(names)) == len(videos):
-            return names
-    return [f"camera{position}" for position in range(1, len(videos) + 1)]
+def _tracklets(recording: Recording, boxes: Sequence[Box], crops: dict[int, tuple[str, ...]]) -> dict[int, Tracklet]:
+    """Label tracks as door/0900@3fa2c1:7. Names and ids come round again, so a hash of the first crop is added."""
+    name, by_track = recording_name(recording.video), group(boxes, lambda box: box.track)
+    tags = {track_id: image_digest(frames[0])[:TAG_DIGITS] for track_id, frames in crops.items()}
+    recording_id = f"{name}@{digest(list(tags.values()))[: 2 * TAG_DIGITS]}"
+    return {
+        track_id: Tracklet(
+            frames,
+            readable(f"{recording.video}#{track_id}"),
+            f"{name}@{tags[track_id]}:{track_id}",
+            recording.camera,
+            recording=recording_id,
+            first_frame=min(by_track[track_id]).frame,
+            last_frame=max(by_track[track_id]).frame,
+        )
+        for track_id, frames in crops.items()
+    }
 
 
-def _videos_in(folder: Path) -> list[Path]:
-    return [folder / "img1"] if (folder / "img1").is_dir() else list(filter(is_video, visible(folder)))
-
-
-def _tracks_beside(video: Path) -> Path | None:
-    names = [f"{video.stem}.txt", f"{video.stem}.csv"]
-    if len(_videos_in(video.parent)) == 1:
-        names += ["gt.txt", "gt/gt.txt", "tracks.txt", "tracker.txt"]
-    return next(filter(Path.is_file, (video.parent / name for name in names)), None)
-
-
-def _frames(video: Path) -> Iterator[Callable[[], np.ndarray]]:
-    """Yield a reader for each frame, so that frames with no box are never converted."""
-    if video.is_dir():
-        folder = video / "img1" if (video / "img1").is_dir() else video
-        yield from (partial(read_image, folder / name) for name in images_in(folder))
-        return
-    av = import_extra("av", "av")
-    try:
-        with video.open("rb") as file, av.open(file, options={"protocol_whitelist": "none"}) as container:
-            container.streams.video[0].thread_type = "AUTO"
-            for frame in container.decode(video=0):
-                yield lambda frame=frame: np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))  # type: ignore[misc]
-    except (av.FFmpegError, IndexError, FileNotFoundError) as error:
-        raise InputError(f"{video} cannot be read as a video ({error}). Check the file.") from error
-
-
-def picture_size(video: Path) -> tuple[int, ...]:
-    return next(_frames(video))().shape[:2]
+def _describe(boxes: Sequence[Box], size: tuple[int, ...]) -> str:
+    """Return the figures that give away columns that were read as the wrong thing."""
+    left, top, width, height = np.fromiter((box[2:6] for box in boxes), np.dtype((float, 4))).T
+    outside = np.mean((np.minimum(left, top) < 0) | (left + width > size[1] + 2) | (top + height > size[0] + 2))
+    text = (
+        f"A typical box is {np.median(width):.0f} wide and {np.median(height):.0f} high in a picture of "
+        f"{size[1]}×{size[0]}, and {outside:.0%} of boxes reach outside it."
+    )
+    if outside > 0.5 or np.median(width) > np.median(height):
+        text += " That is unlike people: if the columns are corners, use the header frame,id,x1,y1,x2,y2."
+    return text
 
 
 def _crop(pixels: np.ndarray, box: Box) -> np.ndarray:
@@ -99,46 +94,25 @@ def _crop(pixels: np.ndarray, box: Box) -> np.ndarray:
 def crop_tracks(recording: Recording, boxes: Sequence[Box], folder: Path) -> dict[int, tuple[str, ...]]:
     """Decode a recording once, write each box to `folder` as a PNG, and return the files of each track."""
     by_frame = group((box for box in boxes if box.considered), lambda box: box.frame)
-    last, number, outside = max(by_frame), 0, 0
+    total, lost = sum(map(len, by_frame.values())), Counter[str]()
     files: dict[int, list[str]] = {}
     folder.mkdir(parents=True)
-    frames = zip(range(1, last + 1), _frames(recording.video), strict=False)
-    for number, read in track(frames, "Cropping", last):
+    for number, read in track(numbered_frames(recording.video, set(by_frame)), "Cropping", max(by_frame)):
         if number not in by_frame:
             continue
         pixels = read()
-        for box in by_frame[number]:
+        for box in by_frame.pop(number):
             if not (crop := _crop(pixels, box)).size:
-                outside += 1
+                lost["have no pixel inside the picture"] += 1
                 continue
             path = folder / f"{box.track}_{number:06}.png"
             path.write_bytes(encode(crop))
             files.setdefault(box.track, []).append(str(path))
-    if number < last:
-        raise InputError(f"{recording.tracks} reaches frame {last}, but {recording.video} ends at {number}.")
+    if by_frame:
+        lost[f"are in missing or damaged frames, such as {min(by_frame)}"] = sum(map(len, by_frame.values()))
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in lost.items())
     if not files:
-        raise InputError(f"No box of {recording.tracks} is inside the picture. Boxes must be in pixels.")
-    if outside:
-        log(f"{recording.tracks}: {outside} boxes have no pixel inside the picture and were passed over.")
+        raise InputError(f"No box of {recording.tracks} can be cut from {recording.video}: {reasons}.")
+    if lost:
+        log(f"{recording.tracks}: {lost.total():,} of {total:,} boxes were passed over: {reasons}.")
     return {track_id: tuple(files[track_id]) for track_id in sorted(files)}
-
-
-def read_recordings(recordings: Sequence[Recording], global_ids: bool, scratch: Path) -> list[Tracklet]:
-    boxes = [read_tracks(recording.tracks) for recording in recordings]
-    tracklets = []
-    for position, recording in enumerate(recordings):
-        by_track = group((box for box in boxes[position] if box.considered), lambda box: box.track)
-        for track_id, frames in crop_tracks(recording, boxes[position], scratch / str(position)).items():
-            person = str(track_id) if global_ids else f"{recording.camera}:{track_id}"
-            tracklets.append(
-                Tracklet(
-                    frames,
-                    f"{recording.video}#{track_id}",
-                    person,
-                    recording.camera,
-                    recording=str(recording.video),
-                    first_frame=min(by_track[track_id]).frame,
-                    last_frame=max(by_track[track_id]).frame,
-                )
-            )
-    return tracklets

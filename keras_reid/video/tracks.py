@@ -1,15 +1,28 @@
-"""Track files in the MOTChallenge format."""
+"""Track files: MOTChallenge rows, or any table whose header names a frame, an id and a box."""
 
+import csv
+import io
 import math
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import NamedTuple
 
-from keras_reid.data.tables import DELIMITERS, read_rows, read_text
-from keras_reid.errors import InputError, raise_all
+import numpy as np
 
-BOX_COLUMNS, GROUND_TRUTH_COLUMNS, MOT15_COLUMNS = 6, 9, 10
-PEDESTRIAN = 1
+from keras_reid.console import log
+from keras_reid.data.records import group
+from keras_reid.data.tables import Table
+from keras_reid.errors import SHOWN_PROBLEMS, InputError, raise_all
+from keras_reid.video.classes import Marks, left_out
+from keras_reid.video.columns import BOX_COLUMNS, MOT, MOT15_COLUMNS, NUMBER, Columns, find_columns, yolo_message
+
+NO_ID = -1
+NO_ID_CELLS = ("", "none", "nan", "null")
+MAX_DIGITS = 40
+EXACT_FLOAT_DIGITS = 15
 
 
 class Box(NamedTuple):
@@ -21,54 +34,195 @@ class Box(NamedTuple):
     top: float
     width: float
     height: float
-    considered: bool
-    cells: tuple[str, ...]
+    considered: bool = True
+
+
+class TrackFile(NamedTuple):
+    boxes: list[Box]  # the rows that have an id
+    reading: str  # how the columns were understood, for the user to check
+
+
+class NobodyTracked(InputError):
+    """A sound track file with no person in it."""
 
 
 def read_tracks(path: Path) -> list[Box]:
-    text = read_text(path)
-    # Commas come last: beside another delimiter they are decimal commas.
-    delimiter = next((mark for mark in DELIMITERS[::-1] if text.count(mark) >= BOX_COLUMNS - 1), " ")
-    boxes: list[Box] = []
-    problems: list[str] = []
-    seen: dict[tuple[int, int], int] = {}
-    for number, cells in read_rows(text, delimiter, path):
-        if not seen and not problems and not cells[0].lstrip("+-")[:1].isdigit():
-            continue  # a title or header
+    return read_track_file(path).boxes
+
+
+def read_track_file(path: Path, mot15_flags: bool = True) -> TrackFile:
+    """Read a track file, and log how many rows do not count and why."""
+    if path.is_dir():
+        raise InputError(yolo_message(path) if any(path.glob("*_*.txt")) else f"{path} is a folder. Name a track file.")
+    table = Table(path)
+    columns = find_columns(table)
+    if not mot15_flags and "class" not in columns.places:
+        columns.places.pop("flag", None)
+    boxes, marks = _parse(table, columns)
+    reasons, counts = left_out(set(marks), path, bool(columns.header)), Counter[str]()
+    frames_from = min(columns.frames_from, min(boxes).frame) if boxes else 1
+    for position, (box, mark) in enumerate(zip(boxes, marks, strict=True)):
+        reason = reasons.get(mark) or _flaw(box)
+        counts[reason] += 1
+        if reason or not frames_from:
+            boxes[position] = box._replace(frame=box.frame + 1 - frames_from, considered=not reason)
+    passed_over = ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if reason)
+    tracked = [box for box in boxes if box.track != NO_ID]
+    if boxes and not tracked:
+        raise InputError(f"{path} holds detections, which have no id or id -1. Run a tracker first.")
+    if not counts[""]:
+        raise NobodyTracked(f"{path} has no row of a tracked person{f': {passed_over}' * bool(boxes)}.")
+    if all(box.width <= 1 and box.height <= 1 for box in tracked):
+        raise InputError(f"{path} gives boxes as shares of the picture, as YOLO does. Give them in pixels.")
+    if not columns.header and _are_corners(tracked):
+        raise InputError(
+            f"{path} seems to hold corners where width and height belong. "
+            "Add the header frame,id,x1,y1,x2,y2, or else frame,id,left,top,width,height."
+        )
+    if passed_over:
+        log(f"{path}: {len(boxes) - counts['']:,} of {len(boxes):,} rows were passed over: {passed_over}.")
+    names = ", ".join(("frame", "id", *columns.box))
+    origin = "by its header" if columns.header else "for want of a header"
+    return TrackFile(tracked, f"read as {names} {origin}, with frames from {frames_from}")
+
+
+def _rows(table: Table, columns: Columns) -> Iterator[tuple[int, list[str]]]:
+    for number, cells in table.rows(columns.delimiter, columns.first_row):
+        if cells != columns.header:  # files joined end to end
+            yield number, cells
+
+
+def _parse(table: Table, columns: Columns) -> tuple[list[Box], list[Marks]]:
+    boxes, marks, problems = [], [], []
+    shared: dict[Marks, Marks] = {}
+    rows_by_frame: dict[int, dict[int, int]] = {}
+    cameras: set[str] = set()
+    for number, cells in _rows(table, columns):
+        row = {name: cells[place] for name, place in columns.places.items() if place < len(cells)}
+        cameras.add(row.get("camera", ""))
+        if len(cameras) > 1:
+            raise InputError(f"{table.path} has rows of several cameras. Write a file for each recording.")
         try:
-            box = _box(cells)
+            _check_shape(cells, columns)
+            box, mark = _box(row, columns), _marks(row)
+            earlier = rows_by_frame.setdefault(box.frame, {}).setdefault(box.track, number)
+            if earlier != number and box.track != NO_ID:
+                raise ValueError(f"id {box.track} is already in frame {box.frame}, in row {earlier}")
         except ValueError as error:
+            if not columns.header and _is_camera_first(cells):
+                raise InputError(
+                    f"{table.path} has AI City's rows, which begin camera, id, frame. Write a file for each "
+                    "camera, with the header camera,id,frame,left,top,width,height,x_world,y_world."
+                ) from error
             problems.append(f"row {number}: {error}.")
+            if len(problems) == SHOWN_PROBLEMS - 1:
+                raise_all(str(table.path), [*problems, "later rows were not checked."])
             continue
-        if (earlier := seen.setdefault((box.frame, box.track), number)) != number:
-            problems.append(f"row {number}: id {box.track} is already in frame {box.frame}, in row {earlier}.")
         boxes.append(box)
-    raise_all(str(path), problems)
-    if not any(box.considered for box in boxes):
-        raise InputError(f"{path} has no pedestrian rows of frame, id, left, top, width, height.")
-    return boxes
+        marks.append(shared.setdefault(mark, mark))
+    raise_all(str(table.path), problems)
+    return boxes, marks
 
 
-def _box(cells: list[str]) -> Box:
+def _check_shape(cells: list[str], columns: Columns) -> None:
     while not cells[-1]:
         cells.pop()
-    cells = [cell.replace(",", ".") for cell in cells]
-    if not BOX_COLUMNS <= len(cells) <= MOT15_COLUMNS:
-        raise ValueError(f"it has {len(cells)} cells, not frame, id, left, top, width, height and up to 4 more")
-    frame, track, left, top, width, height, *rest = numbers = [float(cell) for cell in cells]
-    if not all(map(math.isfinite, numbers)) or not frame.is_integer() or not track.is_integer():
-        raise ValueError("frame and id must be whole numbers, and the box finite")
-    if frame < 1:
+    if any("\n" in cell for cell in cells):
+        raise ValueError("a quote takes in the rows below it; remove the quote")
+    if not columns.header:
+        if not BOX_COLUMNS <= len(cells) <= MOT15_COLUMNS:
+            raise ValueError(f"it has {len(cells)} cells, not frame, id, left, top, width, height and up to 4 more")
+    elif len(cells) > len(columns.header) and list(columns.places.items()) != list(zip(MOT[:6], range(6), strict=True)):
+        raise ValueError("it has more cells than the header")
+
+
+def _box(row: Mapping[str, str], columns: Columns) -> Box:
+    frame = _whole(row.get("frame", ""), "frame")
+    if frame < (0 if columns.header else 1):
         raise ValueError("frames count from 1; add 1 to every frame number")
-    if track < 0:
-        raise ValueError(f"id {track:.0f} marks a detection; run a tracker first")
-    if width <= 0 or height <= 0:
-        raise ValueError("width and height must be above 0")
-    is_ground_truth = len(cells) == GROUND_TRUTH_COLUMNS and rest[0] in (0, 1) and rest[1] >= PEDESTRIAN
-    considered = not is_ground_truth or rest[:2] == [1, PEDESTRIAN]
-    return Box(int(frame), int(track), left, top, width, height, considered, tuple(cells))
+    track = NO_ID if row.get("id", "").casefold() in NO_ID_CELLS else max(_whole(row["id"], "id"), NO_ID)
+    left, top, width, height = (_number(row.get(name, ""), name) for name in columns.box)
+    if "right" in columns.box:
+        width, height = width - left, height - top
+    if "centre x" in columns.box:
+        left, top = left - width / 2, top - height / 2
+    shift = 1 - columns.pixels_from
+    return Box(frame, track, left + shift, top + shift, width, height)
 
 
-def relabelled(boxes: Sequence[Box], ids: dict[int, int]) -> str:
-    """Return the rows with new ids and nothing else changed."""
-    return "".join(",".join([box.cells[0], str(ids[box.track]), *box.cells[2:]]) + "\n" for box in boxes)
+def _number(cell: str, name: str) -> float:
+    try:
+        if math.isfinite(number := float(cell.replace(",", "."))):
+            return number
+    except ValueError:
+        pass
+    raise ValueError(f"{name} '{cell}' is not a finite number")
+
+
+def _whole(cell: str, name: str) -> int:
+    """Read digits exactly, since a float would give neighbouring 64-bit ids one value."""
+    if cell.isdecimal() and len(cell) <= MAX_DIGITS:
+        return int(cell)
+    try:
+        number = Decimal(cell.replace(",", "."))
+    except InvalidOperation:
+        number = Decimal("NaN")
+    if not number.is_finite() or number.adjusted() > MAX_DIGITS or number != int(number):
+        raise ValueError(f"{name} '{cell}' is not a whole number")
+    if number.adjusted() >= EXACT_FLOAT_DIGITS and "e" in cell.casefold():
+        raise ValueError(f"{name} '{cell}' has lost its last digits; save it in full")
+    return int(number)
+
+
+def _marks(row: Mapping[str, str]) -> Marks:
+    flag, category, visibility = (_optional(row.get(name, "")) for name in MOT[BOX_COLUMNS:])
+    if isinstance(category, float):
+        category = int(category) if category.is_integer() else None
+    name = _optional(row.get("class name", ""))
+    return Marks(
+        bool(flag) if flag in (0, 1) else None,
+        name if isinstance(name, str) else category,
+        visibility >= 0 if isinstance(visibility, float) else None,
+    )
+
+
+def _optional(cell: str) -> float | str | None:
+    return _number(cell, "cell") if NUMBER.fullmatch(cell) else cell or None
+
+
+def _flaw(box: Box) -> str:
+    return "have no id" if box.track == NO_ID else "have no width or no height" * (box.width <= 0 or box.height <= 0)
+
+
+def _is_camera_first(cells: list[str]) -> bool:
+    """Whether a row has nine cells, with a height where a confidence belongs."""
+    return len(cells) == len(MOT) and all(cell.isdecimal() for cell in cells[:3]) and _is_over_one(cells[BOX_COLUMNS])
+
+
+def _is_over_one(cell: str) -> bool:
+    return bool(re.fullmatch(r"\d+\.?\d*", cell)) and float(cell) > 1
+
+
+def _are_corners(boxes: Sequence[Box]) -> bool:
+    """Whether widths follow the left edge, as right edges do, in someone who walks further than they are wide."""
+    if not all(box.width >= box.left and box.height >= box.top for box in boxes):
+        return False
+    for own in group(boxes, lambda box: box.track).values():
+        left, right = np.array([(box.left, box.width) for box in own]).T
+        if np.ptp(left) > np.median(right - left) and np.std(right - left) < np.std(right) / 2:
+            return True
+    return False
+
+
+def relabelled(path: Path, ids: Mapping[int, int]) -> str:
+    """Return a track file as CSV with new ids, and its header and other cells as they were."""
+    table, buffer = Table(path), io.StringIO()
+    columns, writer = find_columns(table), csv.writer(buffer, lineterminator="\n")
+    writer.writerows([columns.header] if columns.header else [])
+    for _, cells in _rows(table, columns):
+        _check_shape(cells, columns)
+        track = _box({name: cells[at] for name, at in columns.places.items() if at < len(cells)}, columns).track
+        if track != NO_ID:
+            cells[columns.places["id"]] = str(ids[track])
+        writer.writerow(cell.replace(",", ".") if NUMBER.fullmatch(cell) else cell for cell in cells)
+    return buffer.getvalue()
