@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.io
 from PIL import Image
-from support import SHARED, cli, frames, rows_of, write_manifest
+from support import SHARED, TINY, cli, frames, rows_of, write_manifest
 
 import keras_reid
 from keras_reid import InputError
@@ -56,11 +56,72 @@ def test_folders_by_depth_and_by_pattern(tmp_path):
         ([f"cam{c}/p{p}/1.png" for c in range(2) for p in range(9)], "cameras may come first"),
         (["1.png", "2.png"], "who is in each image"),
         (["notes.txt"], "no JPEG"),
+        (["crops/person/1.jpg", "crops/car/1.jpg"], "who is in each image"),
+        (["cam1/1.jpg", "cam2/1.jpg"], "who is in each image"),
+        (["train/a.jpg", "test/b.jpg"], "who is in each image"),
+        (["train/a/1.jpg", "test/b/1.jpg", "extra/c/1.jpg"], "extra/ beside"),
+        (["images/1.jpg", "labels/1.txt"], "YOLO"),
     ],
 )
 def test_unclear_folders_are_refused(tmp_path, names, cause):
     with pytest.raises(InputError, match=cause):
         opened(tree(tmp_path, names))
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        {
+            "train/0001_c1s1_000000_00.jpg": ("0001", "1", "train"),
+            "query/0002_c1s1_000000_00.jpg": ("0002", "1", "query"),
+            "gallery/0002_c2s1_000000_00.jpg": ("0002", "2", "gallery"),
+        },
+        {"set/Train/0001/0001_c3_f01.jpg": ("0001", "3", "train"), "set/val/02/a.jpg": ("02", "", "test")},
+        {"train/0001/a.jpg": ("0001", "", "train"), "train/0002/a.jpg": ("0002", "", "train")},
+        {"query/a/x/1.jpg": ("a", "x", "query"), "test/a/y/1.jpg": ("a", "y", "gallery")},
+        {"all/0001_c1s1_0_0.jpg": ("0001", "1", ""), "all/0002_c2s1_0_0.jpg": ("0002", "2", "")},
+        {"person/7/1.jpg": ("7", "", ""), "person/8/1.jpg": ("8", "", "")},
+        {"test/1.jpg": ("test", "", ""), "person/1.jpg": ("person", "", ""), "person2/1.jpg": ("person2", "", "")},
+        {"Zoë/süd/1.jpg": ("Zoë", "süd", "")},
+    ],
+)
+def test_folders_that_name_a_split_or_a_class_are_not_people(tmp_path, expected):
+    tree(tmp_path, [os.fsdecode(name.encode("latin-1")) for name in expected])
+    assert {
+        t.name: (t.person, t.camera, t.split) for t in read_dataset(Source(data=str(tmp_path))).tracklets
+    } == expected
+
+
+def test_a_detectors_other_classes_are_counted_and_passed_over(tmp_path, capsys):
+    tree(tmp_path, ["crops/person/1.jpg", "crops/car/1.jpg", "crops/dog/1.jpg"])
+    [tracklet] = read_dataset(Source(data=str(tmp_path), camera="door")).tracklets
+    assert (tracklet.person, tracklet.camera, "2 images" in capsys.readouterr().err) == ("", "door", True)
+
+
+def test_one_camera_is_not_put_in_place_of_several(network):
+    with pytest.raises(InputError, match="several cameras"):
+        read_dataset(Source(data=str(network), camera="door"))
+
+
+def test_a_few_people_still_give_a_test_except_in_an_earlier_run(tmp_path):
+    tree(tmp_path, [f"{person}/{shot}.png" for person in range(10) for shot in range(2)])
+    assert (opened(tmp_path).testable, len(people_of(opened(tmp_path).train))) == (True, 8)
+    assert opened(tmp_path, data_rules=1).test == opened(tmp_path, test_share=0).test == []
+    assert "Nobody is in the test" in keras_reid.inspect(tmp_path, test_share=0).findings.warnings[-1]
+
+
+@pytest.mark.parametrize("folder", ["", "gallery/"])
+def test_junk_and_distractors_are_never_trained_on(tmp_path, folder):
+    tree(tmp_path, [f"{folder}{person}_c{camera}s1_0_0.jpg" for person in ("-1", "0000", "0001") for camera in "12"])
+    assert people_of(opened(tmp_path, test_share=0).train) == {"0001"}
+
+
+def test_a_latin1_folder_is_trained_on_and_evaluated(network, tmp_path):
+    data = shutil.copytree(network, tmp_path / os.fsdecode(b"caf\xe9"))
+    for person in list(data.iterdir()):
+        person.rename(data / (person.name + os.fsdecode(b"\xeb")))
+    keras_reid.train(data, out=tmp_path / "run", stage=1, **TINY)
+    assert keras_reid.evaluate(tmp_path / "run")["dataset"] == "café"
 
 
 def test_nobody_changes_sides_as_people_are_added():
@@ -177,11 +238,15 @@ def test_mars_keeps_its_queries_in_the_gallery(tmp_path):
     dataset = opened(tmp_path)
     assert (len(dataset.train), len(dataset.gallery), len(dataset.query)) == (8298, 12180, 1980)
     assert (sum(t.junk for t in dataset.gallery), unmatched(dataset.test)) == (870, [])
+    assert len(opened(tmp_path, test_share=0).train) == 8298 + 12180 - 870 - 3248
 
 
 @needs_data
 def test_pets09_gives_multi_frame_tracklets():
     dataset = opened(SHARED / "pets09")
-    assert (len(people_of(dataset.tracklets)), sum(len(t.frames) for t in dataset.tracklets)) == (19, 4650)
+    assert (len(people_of(dataset.tracklets)), sum(len(t.frames) for t in dataset.tracklets)) == (
+        19,
+        4650 - 174,
+    )  # less the ignored
     assert dataset.testable
     assert min(len(tracklet.frames) for tracklet in dataset.tracklets) > 1

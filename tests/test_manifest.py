@@ -1,3 +1,10 @@
+import csv
+import io
+import re
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+
 import pytest
 from PIL import Image
 from support import cli, frames
@@ -5,12 +12,11 @@ from support import cli, frames
 from keras_reid import InputError
 from keras_reid.data import tables
 from keras_reid.data.manifest import read_manifest
+from keras_reid.settings.commands import Link
 from keras_reid.settings.parse import check, read_words
 from keras_reid.settings.schema import Train
-from keras_reid.video.tracks import read_tracks
 
 CLEAN = "path,person,camera\nsub/a.png,007,north\nsub/b.png,7,north\nsub/é.png,Zoë,süd\n"
-TRACKS = "1,3,10.5,20,30,40,-1,-1,-1,-1\n2,3,11,21,30,40,-1,-1,-1,-1\n"
 
 
 @pytest.fixture
@@ -77,36 +83,68 @@ def test_unclear_manifests_are_refused(read, text, cause):
         read(text)
 
 
-def test_manifest_size_is_limited(read, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_BYTES", 10)
+@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ROWS"])
+def test_manifest_size_is_limited(read, monkeypatch, limit):
+    monkeypatch.setattr(tables, limit, 10)
     with pytest.raises(InputError, match="limit"):
-        read(CLEAN)
+        read(CLEAN * 10)
+
+
+@pytest.mark.parametrize("name", ["Иван", "é", "李", "Ωμέγα", "Zoë", "Иван" * 3])
+def test_a_short_utf8_manifest_is_utf8(read, name):
+    assert read(f"path,person\nsub/a.png,{name}\n")[0].person == name
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("text", "row"),
     [
-        "\ufeff" + TRACKS.replace("\n", "\r\n\r\n"),
-        TRACKS.replace(",", ";").replace(".", ","),
-        TRACKS.replace(",", " "),
-        "frame,id,left,top,width,height\n" + TRACKS.replace(",", ", "),
+        ('path,note\nsub/a.png,\nsub/b.png,"tall\nsub/2.png,\n', 3),
+        ('path,note\nsub/a.png,"tall\nsub/b.png,\nsub/2.png,6 ft 2"\n', 2),
+        ('note;path\n"tall;sub/a.png\n2";sub/b.png\n', 2),
+        ('path,note,camera\nsub/a.png,"tall,north', 2),
+        ('path,"note\nsub/a.png,2"\nsub/b.png,\n', 1),
     ],
 )
-def test_track_files_as_people_save_them(tmp_path, text):
-    (tmp_path / "t.txt").write_text(text, encoding="utf-8")
-    assert [box[:7] for box in read_tracks(tmp_path / "t.txt")] == [
-        (1, 3, 10.5, 20, 30, 40, True),
-        (2, 3, 11, 21, 30, 40, True),
+def test_a_stray_quote_is_refused_by_its_row(read, text, row):
+    with pytest.raises(InputError, match=f"row {row}: a quote"):
+        read(text)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_table_that_a_csv_writer_saves_is_read_whole_or_refused(read, seed):
+    random = Random(seed)
+    encoding, delimiter = random.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]), random.choice(",;\t|")
+    names = ["007", "Zoë", "Doe, J; Jr", 'the "tall" one', "a|b", *["Иван"] * (encoding != "cp1252")]
+    rows = [
+        {
+            "path": f"sub/{random.choice(['a', 'b', 'é'])}.png",
+            "person": random.choice(names),
+            "camera": random.choice(names),
+            "note": random.choice(["", "two\nlines, here", '6 ft 2"', "see\nb.png"]),
+        }
+        for _ in range(random.randint(1, 9))
     ]
+    buffer, columns = io.StringIO(), random.sample(list(rows[0]), 4)
+    writer = csv.DictWriter(buffer, columns, delimiter=delimiter, lineterminator=random.choice(["\n", "\r\n"]))
+    writer.writeheader()
+    writer.writerows(rows)
+    text, expected = buffer.getvalue(), [(row["path"], row["person"], row["camera"]) for row in rows]
+    assert [(t.name, t.person, t.camera) for t in read(text, encoding)] == expected
+    for start in [match.end() for match in re.finditer(f"[\n{delimiter}]", text)]:
+        with suppress(InputError):
+            assert len(read(f'{text[:start]}"{text[start:]}', encoding)) == len(rows)
 
 
-def test_ground_truth_flags_and_bad_tracks(tmp_path):
-    path = tmp_path / "gt.txt"
-    path.write_text("1,1,1,1,9,9,1,1,0.5\n1,2,1,1,9,9,0,1,1\n1,3,1,1,9,9,1,3,1\n")
-    assert [box.considered for box in read_tracks(path)] == [True, False, False]
-    path.write_text("0,1,1,1,9,9\n1,-1,1,1,9,9\n1,1,1,1,9,9\n1,1,1,1,9,9\n")
-    with pytest.raises(InputError, match=r"(?s)row 1: frames count.*row 2: id -1.*row 4: id 1 is already"):
-        read_tracks(path)
+@pytest.mark.parametrize("kind", [str, Path])
+def test_a_path_with_brackets_and_commas_is_one_path(tmp_path, monkeypatch, kind):
+    monkeypatch.chdir(tmp_path)
+    given = {"video": "[cam1] lobby, east.mp4", "tracks": "[cam1] lobby, east.txt", "out": "[new] a, b.txt"}
+    for name in (given["video"], given["tracks"], "b.mp4", "b.txt"):
+        Path(name).touch()
+    settings = check(Link, {key: kind(name) for key, name in given.items()})
+    assert (settings.video, settings.tracks, settings.out) == tuple([name] for name in given.values())
+    several = check(Link, {"video": given["video"] + ",b.mp4", "tracks": "[b.txt, c.txt]", "out": Path("x, y")})
+    assert (several.video, several.tracks, several.out) == ([given["video"], "b.mp4"], ["b.txt", "c.txt"], ["x, y"])
 
 
 def test_yaml_then_words(tmp_path):

@@ -25,7 +25,8 @@ def test_crops_match_boxes_from_video_and_from_frames(tmp_path):
     north, south = dataset.tracklets
     np.testing.assert_array_equal([read_image(frame) for frame in north.frames], frames(5, count=6))
     assert read_image(south.frames[0]).shape == (28, 190, 3)
-    assert people_of(dataset.tracklets) == {"north:1", "south:1"}
+    assert [(t.camera, t.first_frame, t.last_frame) for t in dataset.tracklets] == [("north", 1, 6), ("south", 10, 10)]
+    assert len(people_of(dataset.tracklets)) == len({t.recording for t in dataset.tracklets}) == 2
     assert people_of(read_dataset(Source(data=str(tmp_path), global_ids=True)).tracklets) == {"1"}
     (tmp_path / "south/gt.txt").write_text("13,1,1,1,9,9\n")
     with pytest.raises(InputError, match="ends at 12"):

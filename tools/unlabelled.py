@@ -190,7 +190,7 @@ def pets09(scenes: Scenes, calibration: Calibration, only: list[str]) -> None:
             continuing=motion.continuing(camera, tracks),
         )
         wrong = 100 * (np.equal.outer(linked, linked) & strangers).any(axis=1).mean()
-        score = idf1(folder / "gt.txt", relabelled(tracker, dict(zip(ids, linked + 1, strict=True))))
+        score = idf1(folder / "gt.txt", relabelled(folder / "tracker.txt", dict(zip(ids, linked + 1, strict=True))))
         print(
             f"link on pets09, returns={returns}: {_marked(wrong, wrong > MOST_WRONG)} joined to a certain stranger, "
             f"IDF1 {_marked(score, not returns and score < LEAST_IDF1)}"

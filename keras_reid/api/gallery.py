@@ -12,6 +12,7 @@ from keras_reid.gallery.gallery import Gallery, load_at
 from keras_reid.gallery.identity import original_frames
 from keras_reid.gallery.search import Hit, Result
 from keras_reid.gallery.store import DATABASE, Store
+from keras_reid.gallery.tracks import with_stored_frames
 from keras_reid.models.model import ReIDModel, name_of
 from keras_reid.settings.commands import Index, Reindex, Search
 from keras_reid.settings.keywords import takes
@@ -35,7 +36,9 @@ def index(model: StrPath | ReIDModel = "", data: StrPath = "", **values: Any) ->
     dataset = read_dataset(settings.source())
     gallery = Gallery(settings.gallery, loaded, values.get("precision"))
     copy = settings.keep_images or dataset.scratch is not None
-    return gallery.add([tracklet for tracklet in dataset.tracklets if not tracklet.junk], copy=copy)
+    with gallery.open() as store:
+        tracklets = with_stored_frames(store, [tracklet for tracklet in dataset.tracklets if not tracklet.junk])
+    return gallery.add(tracklets, copy=copy)
 
 
 @takes(Reindex)

@@ -135,6 +135,11 @@ class Store:
     def entry(self, id: int) -> Entry:
         return Entry(*self.run("SELECT id, person, camera, time, path FROM entries WHERE id = ?", [int(id)]).fetchone())
 
+    def tracks(self) -> list[Entry]:
+        """Return the entries that may be a recording's tracks, whose paths end with # and an id."""
+        rows = self.run("SELECT id, person, camera, time, path FROM entries WHERE path GLOB '*#[0-9]*'")
+        return [Entry(*row) for row in rows]
+
     def put_entry(self, entry: Entry) -> None:
         self.run("UPDATE entries SET person = ?, camera = ?, time = ?, path = ? WHERE id = ?", [*entry[1:], entry.id])
         self.set_metadata(revision=self.revision + 1)
