@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import yaml
 from PIL import Image
-from stand_ins import StandIn, entries, stand_ins  # noqa: F401
+from stand_ins import entries
 from support import TINY, cli, record
 
 import keras_reid
@@ -87,10 +87,11 @@ def test_a_camera_is_the_same_from_every_folder_above(path, camera):
     assert {camera_of(video, root) for root in [None, *video.parents[: path.count("/") + 1]]} == {camera}
 
 
-def test_more_recordings_add_only_their_own_tracks(stand_ins):  # noqa: F811
+def test_more_recordings_add_only_their_own_tracks(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     for person, name in enumerate(["door/0900", "door/1000", "hall/0900", "hall/1000"]):
         recording(f"nvr/{name}.mkv", person)
-    assert keras_reid.index(StandIn(), "nvr/door/0900.mkv", gallery="g") == 1
+    assert keras_reid.index(model, "nvr/door/0900.mkv", gallery="g") == 1
     assert keras_reid.index(data="nvr", gallery="g") == 3
     before = entries(Gallery("g"))
     recording("nvr/back/0900.mkv", 4)
@@ -105,10 +106,11 @@ def test_more_recordings_add_only_their_own_tracks(stand_ins):  # noqa: F811
     assert len({entry.person for entry in found}) == 6
 
 
-def test_tracks_indexed_under_the_earlier_rules_are_not_doubled(stand_ins):  # noqa: F811
+def test_tracks_indexed_under_the_earlier_rules_are_not_doubled(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     record(Path("door"), {1: (1, 0, 0), 2: (2, 0, 1)})
     Path("door/gt.txt").write_text(Path("door/tracks.txt").read_text().replace("0.90", "0", 1).replace("0.90", "1"))
-    assert keras_reid.index(StandIn(), "door", gallery="g", data_rules=1) == 2
+    assert keras_reid.index(model, "door", gallery="g", data_rules=1) == 2
     assert [entry.person for entry in entries(Gallery("g"))] == ["video:1", "video:2"]
     assert [keras_reid.index(data=Path("door").absolute(), gallery="g") for _ in range(2)] == [0, 0]
     assert [(e.person, e.camera) for e in entries(Gallery("g"))] == [(t.person, "door") for t in tracklets("door")]

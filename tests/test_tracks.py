@@ -56,6 +56,7 @@ def test_track_files_as_people_save_them(read, text):
         ("lobby.txt", rows("0,-1,-1,-1", "0,-1,-1,-1"), [1, 2]),
         ("lobby.csv", "frame,id,x,y,w,h,score,class_id\n" + rows("1,2", "1,0"), [2]),
         ("lobby.csv", "frame,id,x,y,w,h,label\n" + rows("car", "Person"), [2]),
+        ("lobby.txt", "frame,id,left,top,width,height\n" + rows("1,1,0.5", "0,1,1"), [1]),
         ("lobby.txt", "1,1,50,1,0,20\n1,2,50,1,9,20\n", [2]),
     ],
 )

@@ -76,7 +76,7 @@ def _orientation(image: Image.Image) -> int:
     try:
         exif.load(image.info.get("exif", b""))
         value = exif.get(ExifTags.Base.Orientation)
-    except (SyntaxError, ValueError, TypeError, struct.error):
+    except (SyntaxError, ValueError, TypeError, LookupError, struct.error):
         return 1
     return value if isinstance(value, int) else 1
 

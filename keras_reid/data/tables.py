@@ -4,7 +4,7 @@ import csv
 import io
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -16,7 +16,6 @@ MAX_BYTES, MAX_ROWS = 250_000_000, 3_000_000
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 20
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # by preference, since almost any bytes are valid in the last
-END = "\ud800"  # A last line that no text can hold. It is a row of its own unless an open quote takes it in.
 
 
 class Table:
@@ -51,19 +50,21 @@ class Table:
         """Yield each row from line `first` on that is not blank, with the number of the line that it starts on."""
         number = first
         with self.open() as file:
-            reader = _reader(chain(islice(file, first - 1, None), [END]), delimiter)
+            # The empty line at the end makes a quote that is left open in the last row span two lines.
+            lines, copies = tee(chain(islice(file, first - 1, None), [""]))
+            reader = _reader(lines, delimiter)
             try:
                 for row in reader:
-                    if row == [END]:
-                        return
-                    if row and row[-1].endswith(END):
-                        break
+                    own = list(islice(copies, first + reader.line_num - number))
+                    if len(own) > 1:  # A row may span lines only if its quotes are in perfect order.
+                        next(_reader(own, delimiter, strict=True))
                     if any(cells := [cell.strip() for cell in row]):
                         yield number, cells
-                    number = first + reader.line_num
+                    number += len(own)
             except csv.Error as error:
-                raise InputError(f"{self.path}, row {number}: {error}. Check its quotes.") from error
-        raise InputError(f"{self.path}, row {number}: a quote opens and never closes. Remove it, or close it.")
+                raise InputError(
+                    f"{self.path}, row {number}: a quote opens and does not close ({error}). Remove it, or close it."
+                ) from error
 
 
 def read_text(path: Path) -> str:
@@ -75,8 +76,8 @@ def split_line(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(_reader([line[: csv.field_size_limit()]], delimiter), [])]
 
 
-def _reader(lines: Iterable[str], delimiter: str) -> Any:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def _reader(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

@@ -44,9 +44,13 @@ class Columns:
     header: list[str]  # empty where the file has none
     first_row: int  # the line after the header or title
     places: dict[str, int]
+    most_cells: int = MOT15_COLUMNS
     box: tuple[str, ...] = BOX_FORMS[1]
     frames_from: int = 1
     pixels_from: int = 1
+
+    def named(self, cells: list[str]) -> dict[str, str]:
+        return {name: cells[place] for name, place in self.places.items() if place < len(cells)}
 
 
 def find_columns(table: Table) -> Columns:
@@ -56,8 +60,10 @@ def find_columns(table: Table) -> Columns:
         # Commas come last: beside another delimiter they are decimal commas.
         for delimiter in DELIMITERS[::-1] + " ":
             cells = split_line(line, delimiter)
-            if sum(map(bool, map(NUMBER.fullmatch, cells))) >= BOX_COLUMNS - 1:
-                return _by_header(above, delimiter, table.path) or _by_position(number, cells, delimiter, table.path)
+            numbers = sum(map(bool, map(NUMBER.fullmatch, cells)))
+            if numbers >= BOX_COLUMNS - 1 or numbers == len(cells) > 3:
+                columns = _by_header(above, cells, delimiter, table.path)
+                return columns or _by_position(number, cells, delimiter, table.path)
         above.append((number, line))
     if any(NUMBER.match(line) for _, line in above) or len(above) > BOX_COLUMNS:
         raise InputError(f"{table.path} does not start with rows of frame, id, left, top, width, height.")
@@ -67,12 +73,16 @@ def find_columns(table: Table) -> Columns:
 def _by_position(first_row: int, cells: list[str], delimiter: str, path: Path) -> Columns:
     if all(re.fullmatch(r"0\.\d+|[01](\.0*)?", cell) for cell in cells[1:5]) and "." in cells[1]:
         raise InputError(yolo_message(path))
+    return Columns(delimiter, [], first_row, _mot_places(cells))
+
+
+def _mot_places(cells: list[str]) -> dict[str, int]:
     count = max(place for place, cell in enumerate(cells, 1) if cell)
     names = MOT[:7] if count >= MOT15_COLUMNS else MOT  # MOT15 ends with x, y and z.
-    return Columns(delimiter, [], first_row, {name: place for place, name in enumerate(names)})
+    return {name: place for place, name in enumerate(names)}
 
 
-def _by_header(above: list[tuple[int, str]], delimiter: str, path: Path) -> Columns | None:
+def _by_header(above: list[tuple[int, str]], cells: list[str], delimiter: str, path: Path) -> Columns | None:
     for number, line in reversed(above):
         header = max((split_line(line.lstrip("#% "), mark) for mark in (delimiter, ",")), key=_known_names)
         keys = _keys(header)
@@ -91,7 +101,11 @@ def _by_header(above: list[tuple[int, str]], delimiter: str, path: Path) -> Colu
             raise InputError(f"{path}, row {number}: there are two '{twice[0]}' columns. Remove one.")
         is_index = keys[places["frame"]] in ("frameindex", "frameidx")
         is_supervision = {"xmin", "trackerid"} <= set(keys)
-        return Columns(delimiter, header, number + 1, places, box, int(not is_index), int(not is_supervision))
+        most_cells = len(header)
+        if [places.get(name) for name in MOT[:BOX_COLUMNS]] == list(range(len(header))):
+            places, most_cells = _mot_places(cells), MOT15_COLUMNS  # The header stops short of MOTChallenge's rest.
+        frames_from, pixels_from = int(not is_index), int(not is_supervision)
+        return Columns(delimiter, header, number + 1, places, most_cells, box, frames_from, pixels_from)
     return None
 
 

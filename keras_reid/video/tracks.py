@@ -3,7 +3,6 @@
 import csv
 import io
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal, InvalidOperation
@@ -17,7 +16,7 @@ from keras_reid.data.records import group
 from keras_reid.data.tables import Table
 from keras_reid.errors import SHOWN_PROBLEMS, InputError, raise_all
 from keras_reid.video.classes import Marks, left_out
-from keras_reid.video.columns import BOX_COLUMNS, MOT, MOT15_COLUMNS, NUMBER, Columns, find_columns, yolo_message
+from keras_reid.video.columns import BOX_COLUMNS, MOT, NUMBER, Columns, find_columns, yolo_message
 
 NO_ID = -1
 NO_ID_CELLS = ("", "none", "nan", "null")
@@ -98,7 +97,7 @@ def _parse(table: Table, columns: Columns) -> tuple[list[Box], list[Marks]]:
     rows_by_frame: dict[int, dict[int, int]] = {}
     cameras: set[str] = set()
     for number, cells in _rows(table, columns):
-        row = {name: cells[place] for name, place in columns.places.items() if place < len(cells)}
+        row = columns.named(cells)
         cameras.add(row.get("camera", ""))
         if len(cameras) > 1:
             raise InputError(f"{table.path} has rows of several cameras. Write a file for each recording.")
@@ -129,11 +128,9 @@ def _check_shape(cells: list[str], columns: Columns) -> None:
         cells.pop()
     if any("\n" in cell for cell in cells):
         raise ValueError("a quote takes in the rows below it; remove the quote")
-    if not columns.header:
-        if not BOX_COLUMNS <= len(cells) <= MOT15_COLUMNS:
-            raise ValueError(f"it has {len(cells)} cells, not frame, id, left, top, width, height and up to 4 more")
-    elif len(cells) > len(columns.header) and list(columns.places.items()) != list(zip(MOT[:6], range(6), strict=True)):
-        raise ValueError("it has more cells than the header")
+    if not (0 if columns.header else BOX_COLUMNS) <= len(cells) <= columns.most_cells:
+        expected = "frame, id, left, top, width, height and up to 4 more"
+        raise ValueError(f"it has {len(cells)} cells, not {'those of the header' if columns.header else expected}")
 
 
 def _box(row: Mapping[str, str], columns: Columns) -> Box:
@@ -196,11 +193,8 @@ def _flaw(box: Box) -> str:
 
 def _is_camera_first(cells: list[str]) -> bool:
     """Whether a row has nine cells, with a height where a confidence belongs."""
-    return len(cells) == len(MOT) and all(cell.isdecimal() for cell in cells[:3]) and _is_over_one(cells[BOX_COLUMNS])
-
-
-def _is_over_one(cell: str) -> bool:
-    return bool(re.fullmatch(r"\d+\.?\d*", cell)) and float(cell) > 1
+    whole = [cell.partition(".")[0] for cell in cells[: BOX_COLUMNS + 1]]
+    return len(cells) == len(MOT) and all(map(str.isdecimal, cells[:3] + whole[-1:])) and int(whole[-1]) > 1
 
 
 def _are_corners(boxes: Sequence[Box]) -> bool:
@@ -221,7 +215,7 @@ def relabelled(path: Path, ids: Mapping[int, int]) -> str:
     writer.writerows([columns.header] if columns.header else [])
     for _, cells in _rows(table, columns):
         _check_shape(cells, columns)
-        track = _box({name: cells[at] for name, at in columns.places.items() if at < len(cells)}, columns).track
+        track = _box(columns.named(cells), columns).track
         if track != NO_ID:
             cells[columns.places["id"]] = str(ids[track])
         writer.writerow(cell.replace(",", ".") if NUMBER.fullmatch(cell) else cell for cell in cells)
