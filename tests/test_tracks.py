@@ -90,6 +90,7 @@ def test_labels_txt_names_the_classes(read, tmp_path):
         ("".join(f"{n},1,{10 * n},5,{10 * n + 30},90\n" for n in range(1, 9)), "corners"),
         ('frame,id,x,y,w,h,note\n1,1,1,1,9,9,\n2,1,1,1,9,9,"a\n3,1,1,1,9,9,2"\n', "row 3: a quote"),
         ("1,1,1,1\n" + TRACKS, "row 1: it has 4 cells"),
+        ('1,1,"1,009",1,9,9\n', "thousands or a decimal"),
         ("", "no row"),
     ],
 )

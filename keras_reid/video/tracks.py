@@ -126,8 +126,11 @@ def _parse(table: Table, columns: Columns) -> tuple[list[Box], list[Marks]]:
 def _check_shape(cells: list[str], columns: Columns) -> None:
     while not cells[-1]:
         cells.pop()
-    if any("\n" in cell for cell in cells):
-        raise ValueError("a quote takes in the rows below it; remove the quote")
+    for cell in (cell for cell in cells if columns.delimiter in cell):  # It was in quotes.
+        if "\n" in cell and cell.count(columns.delimiter) >= BOX_COLUMNS - 1:
+            raise ValueError("a quote takes in the rows below it; remove the quote")
+        if re.fullmatch(r"\d{1,3},\d{3}", cell):
+            raise ValueError(f"'{cell}' may be thousands or a decimal; save numbers without commas")
     if not (0 if columns.header else BOX_COLUMNS) <= len(cells) <= columns.most_cells:
         expected = "frame, id, left, top, width, height and up to 4 more"
         raise ValueError(f"it has {len(cells)} cells, not {'those of the header' if columns.header else expected}")
