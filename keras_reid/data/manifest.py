@@ -64,7 +64,8 @@ def read_manifest(path: Path, need_people: bool = False) -> list[Tracklet]:
         if other := next((row for row in members if row.split != members[0].split), None):
             problems.append(f"row {other.number}: its tracklet has another split in row {members[0].number}.")
     raise_all(str(path), problems if rows else ["it has no rows below the header."])
-    return [_tracklet(members) for members in groups.values()]
+    rows.clear()  # so that each row is freed as its tracklet is made
+    return [_tracklet(groups.pop(key)) for key in list(groups)]
 
 
 def _header(table: Table) -> tuple[list[str], str, Iterator[tuple[int, list[str]]]]:
@@ -111,7 +112,7 @@ def _row(number: int, values: dict[str, str], folder: Path) -> tuple[Row, list[s
     except ValueError:
         problems.append(f"time '{time}' is not ISO 8601, such as 2026-03-01T14:30:00Z")
     person, camera, tracklet = (sys.intern(label(values[key])) for key in COLUMNS[1:4])
-    return Row(number, file, values["path"], person, camera, tracklet, sys.intern(split), time), problems
+    return Row(number, file, values["path"], person, camera, tracklet, sys.intern(split), sys.intern(time)), problems
 
 
 def _tracklet(rows: list[Row]) -> Tracklet:

@@ -12,7 +12,7 @@ import charset_normalizer
 
 from keras_reid.errors import InputError
 
-MAX_BYTES, MAX_ROWS = 250_000_000, 3_000_000
+MAX_BYTES, MAX_ROWS = 200_000_000, 2_000_000
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 20
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # by preference, since almost any bytes are valid in the last
