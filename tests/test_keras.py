@@ -17,6 +17,7 @@ from keras_reid.exporting import portable, validation
 from keras_reid.files import write_tensors
 from keras_reid.layers import IDBTCA, LOMO, XQDA, ResidualUnit
 from keras_reid.layers.frames import load_frames
+from keras_reid.layers.transformer import TransformerBlock
 from keras_reid.models.backbones.registry import BACKBONES, taps_of
 from keras_reid.models.card import Card
 from keras_reid.models.features import FeatureExtractor
@@ -69,6 +70,32 @@ def test_every_backbone_agrees_called_streamed_reloaded_exported_and_in_both_pre
         assert error < (0.3 if name == "bfloat16" else 0.002) * apart, name
     assert not np.array_equal(found["bfloat16"], expected)
     assert reloaded.fingerprint == model.fingerprint
+
+
+def test_a_transformer_is_quantised(network, tmp_path):
+    model, inputs = tiny("dinov2"), padded(TRACKLETS)
+    version = keras_reid.export(model, tmp_path, format="openvino", int8=network / "001")
+    compiled = portable.import_openvino().Core().compile_model(version / "model.xml", "CPU", portable.FLOAT32)
+    expected = model.embed(TRACKLETS)
+    assert np.abs(compiled(inputs)["embedding"] - expected).max() < 0.5 * np.abs(expected[0] - expected[1]).max()
+    operations = [op.rt_info for op in compiled.get_runtime_model().get_ordered_ops()]
+    products = [op["runtimePrecision"].astype(str) for op in operations if op["layerType"] == "FullyConnected"]
+    assert products.count("u8") + products.count("i8") >= 39
+
+
+def test_a_transformers_fused_training_pass_has_the_plain_ones_values_and_gradients():
+    block, random = TransformerBlock(2), np.random.default_rng(0)
+    tokens = tf.constant(random.normal(size=(3, 5, 8)), tf.float32)
+    block.build(tokens.shape)
+    block.set_weights([random.normal(0, 0.5, weight.shape) for weight in block.weights])
+    results = []
+    for training in (False, True):
+        with tf.GradientTape() as tape:
+            tape.watch(tokens)
+            outputs = block(tokens, training=training)
+        results.append([outputs, *tape.gradient(outputs, [tokens, *block.weights])])
+    for plain, fused in zip(*results, strict=True):
+        np.testing.assert_allclose(fused, plain, atol=1e-3, rtol=1e-3)
 
 
 def mixer(net, x):

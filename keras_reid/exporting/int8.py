@@ -11,6 +11,8 @@ import numpy as np
 from keras_reid.errors import import_extra
 from keras_reid.runtime import muted
 
+BACKBONE_OPERATIONS = ("Convolution", "GroupConvolution", "Erf")  # the last is in a transformer's GELU
+
 
 def quantised(graph: Any, frames: np.ndarray) -> Any:
     """Return the graph with its backbone in int8, on ranges measured on `frames`. LOMO and the metric stay float32."""
@@ -18,17 +20,20 @@ def quantised(graph: Any, frames: np.ndarray) -> Any:
         nncf = import_extra("nncf", "openvino")
         nncf.set_log_level(logging.ERROR)
         data = nncf.Dataset([{"pixels": frame[None, None], "lengths": np.ones(1, np.int32)} for frame in frames])
-        kept = nncf.Scope(names=_outside_the_backbone(graph.get_ordered_ops()), validate=False)
-        return nncf.quantize(graph, data, subset_size=len(frames), ignored_scope=kept)
+        operations = graph.get_ordered_ops()
+        kept = nncf.Scope(names=_outside_the_backbone(operations), validate=False)
+        # A transformer's few large activations must first be moved into its weights.
+        kind = nncf.ModelType.TRANSFORMER if any(op.get_type_name() == "Softmax" for op in operations) else None
+        return nncf.quantize(graph, data, subset_size=len(frames), ignored_scope=kept, model_type=kind)
 
 
 def _outside_the_backbone(operations: list[Any]) -> list[str]:
-    """Return the names of the operations that do not lie between two convolutions. Names are no guide to that."""
+    """Return the names of the operations that lie between no two of `BACKBONE_OPERATIONS`. Names are no guide."""
 
     def reached(ordered: Iterable[Any], neighbours: Callable[[Any], list[Any]]) -> set[str]:
         found: set[str] = set()
         for op in ordered:
-            if "Convolution" in op.get_type_name() or any(x.get_node().name in found for x in neighbours(op)):
+            if op.get_type_name() in BACKBONE_OPERATIONS or any(x.get_node().name in found for x in neighbours(op)):
                 found.add(op.name)
         return found
 
