@@ -91,6 +91,10 @@ def people_of(tracklets: Iterable[Tracklet]) -> set[str]:
 
 def codes(labels: Any) -> np.ndarray:
     """Number the distinct labels from 0, in sorted order."""
+    if isinstance(labels, list) and all(isinstance(text, str) for text in labels):
+        # An array of text would hold every label at the length of the longest, several times over.
+        numbers = {text: number for number, text in enumerate(sorted(set(labels)))}
+        return np.fromiter(map(numbers.get, labels), np.intp, len(labels))
     return np.unique(np.asarray(labels), return_inverse=True)[1]
 
 
