@@ -106,10 +106,12 @@ def embed(
     *,
     pattern: str = "",
     tracks: StrPath = "",
+    camera: str = "",
     global_ids: bool = False,
     split: int = 0,
     seed: int = 0,
     test_share: float = 0.25,
+    data_rules: int = 2,
     out: StrPath,
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
 ) -> Path:
@@ -119,11 +121,13 @@ def embed(
         model: a run folder or a preset's name.
         data: a folder, manifest, video or image.
         pattern: how paths in a folder give labels, such as {camera}/{person}/*.
-        tracks: the MOTChallenge track file of a video.
+        tracks: the track file of a video.
+        camera: the one camera that all of the data comes from; by default, paths say which.
         global_ids: a tracker's id means the same person in every camera.
         split: which of the dataset's splits, or of the seeded ones.
         seed: seeds splits, weights, batches and augmentation.
         test_share: share of people tested where no split is given; 0 trains on all.
+        data_rules: 1 labels and splits people as release 0.2.0 did, and is set for its runs.
         out: the .npz file.
         precision: auto is bfloat16 on processors that have it.
 
@@ -137,10 +141,12 @@ def evaluate(
     *,
     pattern: str = "",
     tracks: StrPath = "",
+    camera: str = "",
     global_ids: bool = False,
     split: int = 0,
     seed: int = 0,
     test_share: float = 0.25,
+    data_rules: int = 2,
     out: StrPath = "",
     ap: Literal["mean", "trapezoid"] = "mean",
     table: bool = False,
@@ -154,11 +160,13 @@ def evaluate(
         model: a run folder or a preset's name.
         data: a folder, manifest, video or image.
         pattern: how paths in a folder give labels, such as {camera}/{person}/*.
-        tracks: the MOTChallenge track file of a video.
+        tracks: the track file of a video.
+        camera: the one camera that all of the data comes from; by default, paths say which.
         global_ids: a tracker's id means the same person in every camera.
         split: which of the dataset's splits, or of the seeded ones.
         seed: seeds splits, weights, batches and augmentation.
         test_share: share of people tested where no split is given; 0 trains on all.
+        data_rules: 1 labels and splits people as release 0.2.0 did, and is set for its runs.
         out: a folder for metrics.json and report.html; by default, one in the run.
         ap: the formula for average precision.
         table: add the RTL paper's B7 to H4 table, fitted on the training people.
@@ -199,10 +207,12 @@ def index(
     *,
     pattern: str = "",
     tracks: StrPath = "",
+    camera: str = "",
     global_ids: bool = False,
     split: int = 0,
     seed: int = 0,
     test_share: float = 0.25,
+    data_rules: int = 2,
     gallery: StrPath,
     keep_images: bool = False,
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
@@ -213,11 +223,13 @@ def index(
         model: a run folder or a preset's name; an existing gallery knows its own.
         data: a folder, manifest, video or image.
         pattern: how paths in a folder give labels, such as {camera}/{person}/*.
-        tracks: the MOTChallenge track file of a video.
+        tracks: the track file of a video.
+        camera: the one camera that all of the data comes from; by default, paths say which.
         global_ids: a tracker's id means the same person in every camera.
         split: which of the dataset's splits, or of the seeded ones.
         seed: seeds splits, weights, batches and augmentation.
         test_share: share of people tested where no split is given; 0 trains on all.
+        data_rules: 1 labels and splits people as release 0.2.0 did, and is set for its runs.
         gallery: the gallery folder.
         keep_images: store the pictures in the gallery, so that reindex never needs the files.
         precision: auto is bfloat16 on processors that have it.
@@ -231,10 +243,12 @@ def inspect(
     *,
     pattern: str = "",
     tracks: StrPath = "",
+    camera: str = "",
     global_ids: bool = False,
     split: int = 0,
     seed: int = 0,
     test_share: float = 0.25,
+    data_rules: int = 2,
     out: StrPath = "",
 ) -> Inspection:
     """Read a dataset as `train` would.
@@ -242,11 +256,13 @@ def inspect(
     Args:
         data: a folder, manifest, video or image.
         pattern: how paths in a folder give labels, such as {camera}/{person}/*.
-        tracks: the MOTChallenge track file of a video.
+        tracks: the track file of a video.
+        camera: the one camera that all of the data comes from; by default, paths say which.
         global_ids: a tracker's id means the same person in every camera.
         split: which of the dataset's splits, or of the seeded ones.
         seed: seeds splits, weights, batches and augmentation.
         test_share: share of people tested where no split is given; 0 trains on all.
+        data_rules: 1 labels and splits people as release 0.2.0 did, and is set for its runs.
         out: a .png or .jpg file for a contact sheet.
 
     Returns:
@@ -270,6 +286,7 @@ def link(
     video: StrPath | Sequence[StrPath],
     tracks: StrPath | Sequence[StrPath],
     out: StrPath | Sequence[StrPath],
+    camera: Sequence[str] | str = [],
     returns: bool | None = None,
     false_alarms: float = 0.1,
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
@@ -281,6 +298,7 @@ def link(
         video: a video or frame folder for each camera.
         tracks: a track file for each camera.
         out: a track file to write for each camera.
+        camera: a name for each camera; by default, paths say which.
         returns: join people who leave the picture and come back; by default, with several cameras.
         false_alarms: share of tracks that may be joined to a stranger's.
         precision: auto is bfloat16 on processors that have it.
@@ -313,10 +331,12 @@ def repeat(
     *,
     pattern: str = "",
     tracks: StrPath = "",
+    camera: str = "",
     global_ids: bool = False,
     split: int = 0,
     seed: int = 0,
     test_share: float = 0.25,
+    data_rules: int = 2,
     out: StrPath = "",
     recipe: str = "default",
     model: StrPath = "",
@@ -336,11 +356,13 @@ def repeat(
     Args:
         data: a folder, manifest, video or image.
         pattern: how paths in a folder give labels, such as {camera}/{person}/*.
-        tracks: the MOTChallenge track file of a video.
+        tracks: the track file of a video.
+        camera: the one camera that all of the data comes from; by default, paths say which.
         global_ids: a tracker's id means the same person in every camera.
         split: which of the dataset's splits, or of the seeded ones.
         seed: seeds splits, weights, batches and augmentation.
         test_share: share of people tested where no split is given; 0 trains on all.
+        data_rules: 1 labels and splits people as release 0.2.0 did, and is set for its runs.
         out: the run folder; by default runs/NAME, after the data.
         recipe: a named set of settings: default, fast, vgg16, paper or lomo.
         model: a preset or run to start from.
@@ -376,10 +398,12 @@ def run_pipeline(
     data: StrPath = "",
     pattern: str = "",
     tracks: StrPath = "",
+    camera: str = "",
     global_ids: bool = False,
     split: int = 0,
     seed: int = 0,
     test_share: float = 0.25,
+    data_rules: int = 2,
     out: StrPath = "",
     recipe: str = "default",
     model: StrPath = "",
@@ -406,11 +430,13 @@ def run_pipeline(
         file: a YAML file of settings, or the name of a shipped pipeline; keywords override it.
         data: a folder, manifest, video or image.
         pattern: how paths in a folder give labels, such as {camera}/{person}/*.
-        tracks: the MOTChallenge track file of a video.
+        tracks: the track file of a video.
+        camera: the one camera that all of the data comes from; by default, paths say which.
         global_ids: a tracker's id means the same person in every camera.
         split: which of the dataset's splits, or of the seeded ones.
         seed: seeds splits, weights, batches and augmentation.
         test_share: share of people tested where no split is given; 0 trains on all.
+        data_rules: 1 labels and splits people as release 0.2.0 did, and is set for its runs.
         out: the run folder; by default runs/NAME, after the data.
         recipe: a named set of settings: default, fast, vgg16, paper or lomo.
         model: a preset or run to start from.
@@ -458,7 +484,7 @@ def search(
         gallery: the gallery folder.
         query: a folder, manifest, video or image.
         pattern: how paths in the query folder give labels.
-        tracks: the MOTChallenge track file of a query video.
+        tracks: the track file of a query video.
         top: entries listed for each query.
         cameras: search only these cameras.
         false_alarms: share of strangers that may get a match.
@@ -479,10 +505,12 @@ def train(
     *,
     pattern: str = "",
     tracks: StrPath = "",
+    camera: str = "",
     global_ids: bool = False,
     split: int = 0,
     seed: int = 0,
     test_share: float = 0.25,
+    data_rules: int = 2,
     out: StrPath = "",
     recipe: str = "default",
     model: StrPath = "",
@@ -503,11 +531,13 @@ def train(
     Args:
         data: a folder, manifest, video or image.
         pattern: how paths in a folder give labels, such as {camera}/{person}/*.
-        tracks: the MOTChallenge track file of a video.
+        tracks: the track file of a video.
+        camera: the one camera that all of the data comes from; by default, paths say which.
         global_ids: a tracker's id means the same person in every camera.
         split: which of the dataset's splits, or of the seeded ones.
         seed: seeds splits, weights, batches and augmentation.
         test_share: share of people tested where no split is given; 0 trains on all.
+        data_rules: 1 labels and splits people as release 0.2.0 did, and is set for its runs.
         out: the run folder; by default runs/NAME, after the data.
         recipe: a named set of settings: default, fast, vgg16, paper or lomo.
         model: a preset or run to start from.
