@@ -25,7 +25,8 @@ def test_crops_match_boxes_from_video_and_from_frames(tmp_path):
     north, south = dataset.tracklets
     np.testing.assert_array_equal([read_image(frame) for frame in north.frames], frames(5, count=6))
     assert read_image(south.frames[0]).shape == (28, 190, 3)
-    assert people_of(dataset.tracklets) == {"north:1", "south:1"}
+    assert [(t.camera, t.first_frame, t.last_frame) for t in dataset.tracklets] == [("north", 1, 6), ("south", 10, 10)]
+    assert len(people_of(dataset.tracklets)) == len({t.recording for t in dataset.tracklets}) == 2
     assert people_of(read_dataset(Source(data=str(tmp_path), global_ids=True)).tracklets) == {"1"}
     (tmp_path / "south/gt.txt").write_text("13,1,1,1,9,9\n")
     with pytest.raises(InputError, match="ends at 12"):
@@ -34,7 +35,7 @@ def test_crops_match_boxes_from_video_and_from_frames(tmp_path):
 
 def walk(frames, start=0.0):
     """A track of a person 100 high, who is at `start` in frame 0 and walks 10 a frame."""
-    return [Box(frame, 0, start + 10 * frame, 0, 40, 100, True, ()) for frame in frames]
+    return [Box(frame, 0, start + 10 * frame, 0, 40, 100) for frame in frames]
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -42,8 +43,8 @@ def test_simultaneous_tracks_are_never_joined_even_through_a_third(seed):
     random = np.random.default_rng(seed)
     tracks = [walk(range(start, start + 8)) for start in random.integers(50, size=7)]
     apart = simultaneous([0] * 7, tracks)
-    near = continuing([0] * 7, tracks) & bool(seed % 2)
-    people = link_tracks(np.ones((7, 4), "float32"), [""] * 7, Calibration(), apart=apart, continuing=near)
+    seven_of_one_person = np.ones((7, 40), "float32")
+    people = link_tracks(seven_of_one_person, [""] * 7, Calibration(), apart=apart, together=[(0, 1), (1, 2), (2, 3)])
     assert not (apart & (people[:, None] == people)).any()
     assert apart.any()
     assert len(set(people)) < 7
@@ -57,12 +58,12 @@ def test_a_track_that_continues_another_needs_less_likeness():
         walk(range(200, 210)),
         walk(range(15, 25)),
     ]
-    cameras, calibration = [0, 0, 0, 0, 1], Calibration()
-    near, apart = continuing(cameras, tracks), simultaneous(cameras, tracks)
+    near = continuing([0, 0, 0, 0, 1], tracks)
     assert np.argwhere(near).tolist() == [[0, 1], [1, 0]]
-    equally_alike = np.eye(5, dtype="float32") * (calibration.threshold(0.05) / 2) ** 0.5
-    people = link_tracks(Likeness(equally_alike, apart, calibration), apart, near, 0.1)
-    assert (people[0] == people[1], len(set(people))) == (True, 4)
+    embeddings = np.random.default_rng(0).normal(size=(60, 64)).astype("float32")
+    embeddings[[1, 3]] += 0.6 * embeddings[[0, 2]]
+    people = link_tracks(embeddings, [""] * 60, Calibration(), 0.02, continuing=np.pad(near, (0, 55)))
+    assert (people[0] == people[1], people[2] == people[3]) == (True, False)
 
 
 def test_leaving_the_picture_is_told_from_being_lost_in_it():
@@ -80,7 +81,7 @@ def test_link_joins_tracks_and_writes_labels_to_correct(run, tmp_path, capsys):
     }
     assert cli(capsys, "link", model=run, out=tmp_path / "out", **inputs)[0] == 0
     before, after = (read_tracks(tmp_path / name) for name in ("a/tracks.txt", "out/a.txt"))
-    assert [box.cells[2:] for box in before] == [box.cells[2:] for box in after]
+    assert [box._replace(track=0) for box in before] == [box._replace(track=0) for box in after]
     assert [box.track for box in after[::6]] == [1, 2, 1, 3]
     assert [box.track for box in read_tracks(tmp_path / "out/b.txt")[::6]] == [2, 4]
     manifest = tmp_path / "out/people/manifest.csv"

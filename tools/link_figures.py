@@ -10,8 +10,8 @@ from scenes import Scene, Scenes, marked
 from keras_reid.association import motion
 from keras_reid.association.linking import link_tracks
 from keras_reid.calibration.thresholds import Calibration
-from keras_reid.video.recordings import picture_size
-from keras_reid.video.tracks import read_tracks, relabelled
+from keras_reid.video.frames import picture_size
+from keras_reid.video.tracks import relabelled
 
 MOST_WRONG, LEAST_PAIRS_ON_WARD, LEAST_IDF1 = 15, 90, 85
 
@@ -63,7 +63,7 @@ def pets09(scenes: Scenes) -> None:
         )
         wrong = marked(100 * (np.equal.outer(linked, linked) & strangers).any(axis=1).mean(), most=MOST_WRONG)
         ids = dict(zip(tracker, linked + 1, strict=True))
-        score = idf1(folder / "gt.txt", relabelled(read_tracks(folder / "tracker.txt"), ids))
+        score = idf1(folder / "gt.txt", relabelled(folder / "tracker.txt", ids))
         print(f"| returns={returns} | {wrong} | {marked(score, least=LEAST_IDF1 * (not returns))} |")
 
 

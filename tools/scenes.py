@@ -21,7 +21,8 @@ from keras_reid.data.tables import to_csv
 from keras_reid.files import read_header
 from keras_reid.gallery.store import Span
 from keras_reid.models.card import MODEL_FILE, read_card, trained_presets
-from keras_reid.video.recordings import Recording, crop_tracks
+from keras_reid.video.finding import Recording
+from keras_reid.video.recordings import crop_tracks
 from keras_reid.video.tracks import Box, read_tracks
 
 FRAMES = 16

@@ -118,7 +118,7 @@ def forget_indexes(folder: Path) -> None:
 
 
 def start_epoch(store: Store, folder: Path) -> None:
-    """Outdate every index, on disk and in any process, because embeddings were deleted or replaced, or changed camera."""
+    """Outdate every index, on disk and in any process, because entries are gone or have changed."""
     store.set_metadata(epoch=store.epoch + 1)
     forget_indexes(folder)
 

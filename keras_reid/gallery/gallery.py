@@ -21,7 +21,7 @@ from keras_reid.gallery.identity import note_frame_limit
 from keras_reid.gallery.indexing import Described, Indexer
 from keras_reid.gallery.reindexing import embed_again
 from keras_reid.gallery.search import Options, Result, Searcher
-from keras_reid.gallery.store import DATABASE, Entry, Store, create_database, sole_writer, transaction
+from keras_reid.gallery.store import DATABASE, Entry, Span, Store, create_database, sole_writer, transaction
 from keras_reid.models.model import ModelLike, ReIDModel, load
 from keras_reid.models.stream import Tracklets, frames_of
 
@@ -198,5 +198,11 @@ def _described(tracklets: Any, person: str = "", camera: str = "") -> list[Descr
         name = os.fspath(frames[0]) if isinstance(frames[0], str | os.PathLike) else ""
         own = item if isinstance(item, Tracklet) else Tracklet((), name)
         labels = as_label(own.person, "person") or person, as_label(own.camera, "camera") or camera
-        described.append(Described(Entry(0, *labels, own.time, printable(own.name)), frames, None))
+        described.append(Described(Entry(0, *labels, own.time, printable(own.name)), frames, _span(own)))
     return described
+
+
+def _span(track: Tracklet) -> Span | None:
+    if not track.recording or track.first_frame is None or track.last_frame is None:
+        return None
+    return Span(printable(track.recording), int(track.first_frame), int(track.last_frame))

@@ -302,7 +302,7 @@ class ReIDModel(keras.Model):
         return cls(StoredModel(Card(**config.pop("card")), blank), **config)
 
     def save_assets(self, folder: str) -> None:
-        """Keep the stored weights that no layer holds: the cameras' offsets, and unused heads for `train` to start from."""
+        """Keep the stored weights that no layer holds: cameras' offsets, and heads for `train` to start from."""
         held = self._named_weights()
         write_tensors(Path(folder, SPARE_WEIGHTS), {n: x for n, x in self._whole.arrays.items() if n not in held}, {})
 
