@@ -161,9 +161,9 @@ class Scenes:
         return [(list(frames), str(followed[track]), recording.camera) for track, frames in crops.items()]
 
 
-def marked(percent: float, least: float = 0, most: float = np.inf) -> str:
+def marked(percent: float, least: float = 0, most: float = np.inf, places: int = 1) -> str:
     """Return a figure as text, with ! if it misses its target."""
-    return f"{percent:.1f}{'' if least <= percent <= most else '!'}"
+    return f"{percent:.{places}f}{'' if least <= percent <= most else '!'}"
 
 
 def _gap(a: Box, b: Box) -> float:

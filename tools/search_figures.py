@@ -109,7 +109,7 @@ def draw(scene: Scene, case: Case, size: int, seed: int) -> tuple[np.ndarray, np
 
 
 def cell(trial: Trial, scene: Scene, poor: np.ndarray, case: Case, size: int) -> str:
-    """Return the percent of strangers matched, of known people found, and the latter against hindsight's."""
+    """Return the percent of strangers matched, of known people found, and the latter against hindsight's two."""
     outcomes = []
     for seed in range(60 if size <= 20 else 24 if size <= 300 else 6):
         if not (drawn := draw(scene, case, size, seed)):
@@ -138,14 +138,13 @@ def cell(trial: Trial, scene: Scene, poor: np.ndarray, case: Case, size: int) ->
     wrong = marked(100 * matched[~known].mean(), most=MOST_WRONG)
     if not known.any():
         return wrong
-    # Hindsight may choose its threshold on the model's plain distances or on those that the search returns.
-    hindsight = max(
-        np.mean((first * (nearest < np.quantile(nearest[~known], FALSE_ALARMS)))[known])
-        for first, nearest in ((right, distance), (right_by_plain, plain))
-    )
     found = 100 * (right * matched)[known].mean()
-    ratio = marked(found / hindsight if hindsight else 100, least=LEAST_OF_HINDSIGHT * (size >= HINDSIGHT_FROM))
-    return f"{wrong} {found:.0f} ({ratio})"
+    ratios = []
+    for first, nearest in ((right_by_plain, plain), (right, distance)):
+        hindsight = np.mean((first * (nearest < np.quantile(nearest[~known], FALSE_ALARMS)))[known])
+        ratio = found / hindsight if hindsight else 100
+        ratios.append(marked(ratio, least=LEAST_OF_HINDSIGHT * (size >= HINDSIGHT_FROM), places=0))
+    return f"{wrong} {found:.0f} ({', '.join(ratios)})"
 
 
 def table(
@@ -161,9 +160,8 @@ def table(
         entries = scene.take(np.arange(len(kept))[: max(sizes)]).without("people")
         best, hits = trial.best_hits(entries, entries.without("cameras"))
         same = (entries.embeddings[best] == entries.embeddings).all(axis=1) & [hit.match for hit in hits]
-        print(
-            f"\nOf {len(hits)} entries, asked for with no camera, {marked(100 * same.mean(), least=100)} match themselves."
-        )
+        share = marked(100 * same.mean(), least=100)
+        print(f"\nOf {len(hits)} entries, asked for with no camera, {share} match themselves.")
 
 
 def search_on(scenes: Scenes, name: str) -> None:

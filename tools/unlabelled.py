@@ -16,6 +16,8 @@ from search_figures import search_on
 
 SETS = ("viper", "ward", "cuhk03", "pets09", "cuhk01")
 FIGURES = {"search": search_on, "link": link_on}
+LEGEND = """In percent; ! is a miss. A search cell is: strangers matched, then known people found. In brackets, the latter
+is set against the best single threshold in hindsight: on the model's own distances, and on those that search returns."""
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -26,7 +28,7 @@ if __name__ == "__main__":
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     given = parser.parse_args()
     scenes = Scenes(given.data, given.cache / Path(given.model).name, given.model)
-    print("In percent. A search cell is: strangers matched, known people found (against hindsight's). ! is a miss.")
+    print(LEGEND)
     for name in given.sets:
         for kind in given.only:
             FIGURES[kind](scenes, name)

@@ -99,7 +99,7 @@ def _enrolled(store: Store, gallery: Gallery, top: int) -> Enrolled:
     catalogue = gallery.searcher.catalogue(store)
     if catalogue.strangers.cautious:
         log(CAUTION)
-    labels = [entry.person or entry.path or str(entry.id) for entry in map(store.entry, catalogue.ids)]
+    labels = [entry.person or entry.path or str(entry.id) for entry in map(store.entry, catalogue.ids.tolist())]
     return Enrolled(labels, catalogue.units(store, np.arange(len(labels))), catalogue.rows, catalogue.strangers, top)
 
 
