@@ -11,12 +11,13 @@ from datetime import datetime
 
 import numpy as np
 import pytest
-from support import ROOT, cli, frames, rows_of, write_manifest
+from support import ROOT, cli, frames, record, rows_of, write_manifest
 
 import keras_reid
 from keras_reid import Gallery, InputError
+from keras_reid.calibration.thresholds import Calibration
 from keras_reid.exporting.versions import metadata_of, versions
-from keras_reid.gallery.engines import Exact, Faiss
+from keras_reid.gallery.search import CAUTION, Options, Searcher
 from keras_reid.gallery.store import DATABASE, Entry, create_database, transaction
 
 
@@ -39,23 +40,76 @@ def negated(model):
     return keras_reid.ReIDModel(replace(model.to_stored(), card=card), "float32")
 
 
-def test_search_finds_known_people_and_mostly_no_match_for_strangers(gallery, model, network):
-    strangers = [frames(person) for person in range(100, 140)]
-    known, *others = gallery.search([network / "005/cam2/0.png", *strangers], top=99)
-    assert (known.matched, known.hits[0].person, len(known.hits)) == (True, "005", 24)
-    assert np.mean([result.matched for result in others]) < 0.4
-    stranger = others[0]
-    scores = model.score(strangers[:1], [hit.path for hit in stranger.hits])
-    np.testing.assert_allclose([hit.distance for hit in stranger.hits], scores.distance[0], atol=1e-4)
-    np.testing.assert_allclose([hit.probability for hit in stranger.hits], scores.probability[0], atol=1e-4)
+def test_search_finds_known_people_and_matches_strangers_as_rarely_as_promised(model, tmp_path):
+    """The model has seen neither these people nor these cameras, and a third of the crops are tiny."""
+
+    def crops(people, camera):
+        images = [frames(person, camera)[0] for person in people]
+        return [image if number % 3 else image[::4, ::4] for number, image in enumerate(images)]
+
+    gallery = Gallery(tmp_path, model)
+    gallery.add(crops(range(100, 200), 2), camera="door")
+    gallery.add(crops(range(200, 300), 3), camera="hall")
+    for camera, name in ((2, "door"), (2, None), (4, None)):
+        assert (
+            np.mean([result.matched for result in gallery.search(crops(range(300, 550), camera), camera=name)]) < 0.15
+        )
+    again = [frames(person, 2, 2)[1] for person in range(101, 200, 3)]
+    results = gallery.search(again, camera="door")
+    assert np.mean([r.matched and r.hits[0].id == id for id, r in zip(range(2, 101, 3), results, strict=True)]) > 0.6
+    assert not results[0].cautious
 
 
-def test_adding_filters_and_a_threshold_that_tightens(gallery, tmp_path):
+def test_the_querys_camera_comes_from_its_data_or_from_a_setting(gallery, network, tmp_path):
+    gallery.add([frames(person, 3) for person in range(100, 130)], camera="yard")
+    image = network / "005/cam1/0.png"
+    listed = write_manifest(tmp_path / "q.csv", [{"path": image, "camera": "yard"}])
+
+    def distance(query, **values):
+        return keras_reid.search(gallery.folder, query, precision="float32", **values)[0].hits[0].distance
+
+    [nearest] = gallery.nearest(gallery.model.embed([image]), [""], camera=["yard"])
+    assert distance(listed) == distance(image, camera="yard") == nearest.hits[0].distance != distance(image)
+    assert distance(listed, camera="elsewhere") == distance(image)
+    with pytest.raises(InputError, match="a row for each name"):
+        gallery.nearest(np.zeros((1, 3)), [""])
+
+
+def test_a_change_of_camera_reaches_a_gallery_that_is_open(gallery, network):
+    image = network / "005/cam2/0.png"
+    gallery.search(image, engine="faiss")
+    Gallery(gallery.folder, gallery.model).add([image], camera="yard")
+    for engine in ("exact", "faiss"):
+        assert [hit.person for hit in gallery.search(image, cameras="yard", engine=engine)[0].hits] == ["005"]
+
+
+def test_tracks_are_stored_with_when_they_were_in_view_until_deleted(model, tmp_path):
+    record(tmp_path / "door", {1: (1, 0, 0), 2: (2, 3, 1)})
+    keras_reid.index(model, tmp_path / "door", gallery=tmp_path / "gallery")
+    gallery = Gallery(tmp_path / "gallery", model)
+    with gallery.open() as store:
+        assert [span[1:] for span in store.spans(store.ids()).values()] == [(1, 6), (4, 9)]
+        person = store.entry(1).person
+    gallery.delete(person)
+    with gallery.open() as store:
+        assert list(store.spans(np.array([1, 2]))) == [2]
+
+
+def test_too_little_evidence_is_said_in_every_format(gallery, network, tmp_path, capsys):
+    asked = {"gallery": gallery.folder, "query": network / "020/cam1/0.png", "report": tmp_path / "r.html"}
+    for cautious in (True, False):
+        table, csv_errors = cli(capsys, "search", **asked)[1], cli(capsys, "search", format="csv", **asked)[2]
+        assert [CAUTION in text for text in (table, csv_errors, asked["report"].read_text())] == [cautious] * 3
+        assert json.loads(cli(capsys, "search", format="json", **asked)[1])[0]["cautious"] == cautious
+        gallery.add([frames(person) for person in range(100, 140)])
+
+
+def test_adding_and_filters(gallery, tmp_path):
     assert keras_reid.index(data=tmp_path / "m.csv", gallery=gallery.folder) == 0
     assert gallery.add([frames(70)], person="new", camera="door") == 1
     [everywhere], [door] = (gallery.search(frames(5), cameras=cameras) for cameras in ([], ["door"]))
     assert [hit.person for hit in door.hits] == ["new"]
-    assert everywhere.threshold < door.threshold
+    assert len(everywhere.hits) == 10
     gallery.add([frames(71)], person="newer", camera="door")
     assert {hit.person for hit in gallery.search(frames(5), cameras=["door"])[0].hits} == {"new", "newer"}
     with pytest.raises(InputError, match="Did you mean 'door'"):
@@ -141,6 +195,10 @@ with transaction(pathlib.Path({str(gallery.folder)!r}), write=True) as store:
     assert sqlite3.connect(gallery.folder / "gallery.sqlite").execute("PRAGMA integrity_check").fetchone() == ("ok",)
 
 
+def ids_of(results):
+    return np.array([[hit.id for hit in result.hits] for result in results])
+
+
 def test_faiss_agrees_with_exact_search_as_the_gallery_grows(gallery, model):
     random = np.random.default_rng(0)
     centres = random.normal(size=(100, sum(model.widths))).astype("float32")
@@ -153,7 +211,7 @@ def test_faiss_agrees_with_exact_search_as_the_gallery_grows(gallery, model):
             exact, fast = (
                 gallery.nearest(centres[:20], [""] * 20, 2, cameras, engine=name) for name in ("exact", "faiss")
             )
-            assert np.mean([a.hits == b.hits for a, b in zip(exact, fast, strict=True)]) >= 0.9
+            assert np.mean(ids_of(exact) == ids_of(fast)) >= 0.9
 
 
 @pytest.mark.parametrize(("size", "count"), [(7, 1), (40, 9), (40, 75), (601, 6000)])
@@ -161,18 +219,24 @@ def test_faiss_takes_any_size_and_replaces_an_earlier_kind_of_index(tmp_path, si
     random = np.random.default_rng(0)
     centres = random.normal(size=(-(-count // 10), size)).astype("float32")
     create_database(tmp_path / DATABASE, size=size, epoch=0)
+    (tmp_path / "faiss-0-1-pq.index").write_text("release 0.2.0 coded vectors with their cameras' biases")
     (tmp_path / "faiss-0-1.index").write_text("release 0.1.0 kept 8-bit vectors under this name")
+
+    def search(engine):
+        searcher, options = Searcher(tmp_path, Calibration(), {}), Options(5, (), 0.1, engine)
+        return ids_of(searcher.search(store, centres[:30], *[[""] * len(centres[:30])] * 2, options))
+
     with transaction(tmp_path, write=True) as store:
         for row, x in enumerate(centres.repeat(10, 0)[:count]):
             store.add(Entry(0, "", "", "", ""), str(row), [], x + random.normal(0, 0.7, size))
             if row == 0:
-                Faiss(store, tmp_path)
+                search("faiss")
         store.run("UPDATE sqlite_sequence SET seq = seq + 50")  # so that ids are not positions
         store.add(Entry(0, "", "", "", ""), "last", [], centres[0])
-        Faiss(store, tmp_path)
-        exact, fast = (engine(store, tmp_path).candidates(centres[:30], 5, None) for engine in (Exact, Faiss))
+        search("faiss")
+        exact, fast = map(search, ("exact", "faiss"))
     assert np.mean([np.isin(a, b).mean() for a, b in zip(exact, fast, strict=True)]) >= 0.95
-    assert [path.name.endswith("-pq.index") for path in tmp_path.glob("*.index")] == [True]
+    assert [path.name.endswith("-centred.index") for path in tmp_path.glob("*.index")] == [True]
 
 
 def test_what_format_version_1_stored_still_opens(tmp_path):

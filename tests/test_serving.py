@@ -65,6 +65,23 @@ def test_a_process_without_the_package_gives_the_python_apis_results(exported, m
     assert (answers["rank/ids"].shape, answers["rank/ids"][:, 0].tolist()) == ((2, 3), [b"001", b"003"])
 
 
+def test_rank_gives_the_verdicts_of_search(exported, model):
+    queries = [[encode(frames(person, camera, 3)[shot])] for person in (1, 2, 90) for camera, shot in ((0, 0), (1, 2))]
+    queries += [[encode(frames(person, 2)[0])] for person in range(100, 120)]
+    cameras = (["cam1", "cam2", "", "unknown"] * 7)[:26]
+    requests = {"frames": np.array(queries)}
+    answers = validation.replay(exported, {"rank": requests, "rank_with_cameras": requests | {"cameras": cameras}})
+    gallery = keras_reid.Gallery(exported.parents[1] / "gallery", model)
+    for name, camera in (("rank", None), ("rank_with_cameras", cameras)):
+        hits = [result.hits for result in gallery.search(queries, top=3, camera=camera)]
+        assert answers[f"{name}/ids"].astype(str).tolist() == [[hit.person for hit in own] for own in hits]
+        for output in ("distance", "probability", "match"):
+            expected = [[getattr(hit, output) for hit in own] for own in hits]
+            np.testing.assert_allclose(answers[f"{name}/{output}"], expected, atol=3e-3)
+        assert 0 < answers[f"{name}/match"].mean() < 0.5
+    assert np.abs(answers["rank/distance"] - answers["rank_with_cameras/distance"]).max() > 0.01
+
+
 def test_padding_and_batching_change_nothing(signatures):
     a, b = ([encode(x) for x in frames(person, count=3)] for person in (1, 2))
     alone = signatures["embed"](frames=tf.constant([a]))["embedding"]
@@ -111,7 +128,8 @@ def test_the_folder_is_what_tensorflow_serving_expects(exported):
     assert not [
         node.op for node in nodes if "PyFunc" in node.op or "_XlaMustCompile" in node.attr or node.op.startswith("Xla")
     ]
-    for name in ("embed", "score", "serving_default", "embed_pixels", "rank"):
+    assert [list(graph.signature_def[name].inputs) for name in ("embed", "rank")] == [["frames"]] * 2
+    for name in set(graph.signature_def) - {"__saved_model_init_op"}:
         for tensor in [*graph.signature_def[name].inputs.values(), *graph.signature_def[name].outputs.values()]:
             assert tensor.tensor_shape.dim[0].size == -1
             assert tf.as_dtype(tensor.dtype) in (tf.string, tf.float32, tf.uint8, tf.int32, tf.bool)

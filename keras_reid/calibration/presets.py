@@ -18,4 +18,6 @@ def recalibrated(card: dict[str, Any], presets: Path) -> dict[str, Any]:
     """Return a stored card, with the calibrations in the `presets` folder if it is one of theirs."""
     listed = json.loads((presets / CALIBRATIONS_FILE).read_text(encoding="utf-8"))
     own = listed.get(preset_key(card))
-    return card | {"calibrations": own["calibrations"]} if own else card
+    # A copy that has quality shifts was made since, and `adapt` may have moved its thresholds.
+    is_older = not card.get("calibrations", {}).get("distance", {}).get("quality_shifts")
+    return card | {"calibrations": own["calibrations"]} if own and is_older else card

@@ -45,6 +45,11 @@ class Strangers:
         people: each one's label, or "". One label is one person, but two labels need not be two.
         apart: [n, n], true for certain strangers, such as tracks seen together.
         offsets: those of the cameras that the model was adapted to.
+
+    Attributes:
+        visitors: the positions of one embedding for each person in each camera.
+        members: the positions of the cohort's embeddings.
+        people: for each member, a number that it shares with its repeats.
     """
 
     def __init__(
@@ -71,10 +76,10 @@ class Strangers:
         )
         self.bias = CameraBias.learn(embeddings[self.visitors], cameras[self.visitors], offsets)
         self.camera_axes, self.likely_offsets = self.bias.guesser(embeddings[self.visitors], cameras[self.visitors])
-        members = spread(np.arange(count), COHORT_SIZE)
+        self.members = members = spread(np.arange(count), COHORT_SIZE)
         self._rows = self.bias.rows(cameras[members])
         self._units = self.units(embeddings[members], self._rows)
-        self._people = people_among(members, self._units)
+        self.people = people_among(members, self._units)
         self._measure(np.ones(len(members), bool))
 
     def among(self, cameras: Sequence[str]) -> "Strangers":
@@ -86,7 +91,7 @@ class Strangers:
         return narrowed
 
     def _measure(self, chosen: np.ndarray) -> None:
-        units, people = self._units[chosen], np.unique(self._people[chosen], return_inverse=True)[1]
+        units, people = self._units[chosen], np.unique(self.people[chosen], return_inverse=True)[1]
         self.cohort = Cohort(units, people, self.calibration)
         self.camera_levels = self._camera_levels(units, self._rows[chosen], people)
 

@@ -14,14 +14,15 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from keras import ops
 
+from keras_reid.calibration.adaptation import without_bias
 from keras_reid.data.images import Frame
 from keras_reid.errors import import_extra
 from keras_reid.exporting.int8 import quantised
 from keras_reid.exporting.validation import TOLERANCE, probe_cameras, probes, require_close
 from keras_reid.files import Arrays
 from keras_reid.layers.frames import load_frames
-from keras_reid.models.cameras import without_bias
 from keras_reid.models.model import ReIDModel
 from keras_reid.runtime import muted
 
@@ -71,7 +72,7 @@ def _to_onnx(model: ReIDModel, path: Path) -> None:
             return {"embedding": embeddings}
         rows = tf.concat([cameras, tf.zeros_like(lengths)], 0)[: tf.size(lengths)]  # An input left out is empty.
         is_known = (rows > 0) & (rows < len(bias.table))
-        return {"embedding": without_bias(embeddings, bias, rows * tf.cast(is_known, tf.int32))}
+        return {"embedding": without_bias(embeddings, bias, rows * tf.cast(is_known, tf.int32), ops)}
 
     handlers: dict[str, Any] = dict.fromkeys(("UnsortedSegmentSum", "UnsortedSegmentMax"), (_scatter, []))
     with muted():

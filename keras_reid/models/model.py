@@ -10,7 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_reid.calibration.adaptation import LEAST_PEOPLE, camera_offsets
+from keras_reid.calibration.adaptation import adapted, without_bias
 from keras_reid.calibration.cameras import CameraBias, Offsets
 from keras_reid.calibration.sampling import sample
 from keras_reid.calibration.thresholds import Calibration
@@ -22,7 +22,7 @@ from keras_reid.layers.kernel import kernel_distance
 from keras_reid.layers.pooling import pool
 from keras_reid.layers.projection import Projection
 from keras_reid.models.backbones.registry import taps_of
-from keras_reid.models.cameras import camera_rows, without_bias
+from keras_reid.models.cameras import camera_rows
 from keras_reid.models.card import KERAS_SUFFIX, Card, model_file, read_card
 from keras_reid.models.features import FeatureExtractor
 from keras_reid.models.stored import CAMERA, COHORT, METRIC, NETWORK, StoredModel, prefixed, without
@@ -120,7 +120,7 @@ class ReIDModel(keras.Model):
         if not (bias := self.camera_bias).names:
             return embeddings
         tf.debugging.Assert(tf.size(cameras) == tf.shape(embeddings)[0], ["cameras needs one value for each tracklet."])
-        return without_bias(embeddings, bias, camera_rows(bias, tf.reshape(cameras, [-1])))
+        return without_bias(embeddings, bias, camera_rows(bias, tf.reshape(cameras, [-1])), keras.ops)
 
     def _embed_pixels(self, pixels: Any, lengths: Any, training: bool, batch_size: int) -> Any:
         count = tf.shape(pixels)[0]
@@ -176,6 +176,7 @@ class ReIDModel(keras.Model):
         """Learn each camera's bias from unlabelled tracklets, in place of any learnt before.
 
         The model then removes the bias wherever it is told the camera. Embeddings with no camera stay as they were.
+        Thresholds and probabilities move to the strangers among these tracklets.
 
         Args:
             tracklets: as `embed` takes them. A few dozen people in each camera are enough.
@@ -186,11 +187,10 @@ class ReIDModel(keras.Model):
         if len(set(names) - {""}) < 2:
             raise InputError("A camera's bias is how it differs from the others. Give tracklets of two or more.")
         some = sample(names)
-        offsets = camera_offsets(self.embed([frames[row] for row in some]), names[some], self.calibration)
-        if len(offsets) < 2:
-            raise InputError(f"Under two cameras saw {LEAST_PEOPLE} different people. Give more tracklets.")
+        offsets, calibration = adapted(self.embed([frames[row] for row in some]), names[some], self.calibration)
+        card = self.card.model_copy(update={"calibrations": self.card.calibrations | {"distance": calibration}})
         self._stored, self._whole = (
-            replace(stored, arrays=without(stored.arrays, CAMERA) | prefixed(dict(offsets), CAMERA))
+            StoredModel(card, without(stored.arrays, CAMERA) | prefixed(dict(offsets), CAMERA))
             for stored in (self._stored, self._whole)
         )
         self._fingerprint = b"", ""
@@ -216,7 +216,7 @@ class ReIDModel(keras.Model):
         rows = bias.rows(label_each(cameras, len(frames), "cameras"))
         runs = [self.project(pooled).numpy() for pooled in self.streamer.stream(frames, "Embedding")]
         embeddings = np.concatenate(runs) if runs else np.zeros((0, sum(self.widths)), np.float32)
-        return np.array(without_bias(embeddings, bias, rows)) if rows.any() else embeddings
+        return without_bias(embeddings, bias, rows) if rows.any() else embeddings
 
     def score(
         self,
