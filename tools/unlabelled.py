@@ -16,8 +16,9 @@ from search_figures import search_on
 
 SETS = ("viper", "ward", "cuhk03", "pets09", "cuhk01")
 FIGURES = {"search": search_on, "link": link_on}
-LEGEND = """In percent; ! is a miss. A search cell is: strangers matched, then known people found. In brackets, the latter
-is set against the best single threshold in hindsight: on the model's own distances, and on those that search returns."""
+LEGEND = """In percent; ! is a miss. A search cell is: strangers matched, then known people found.
+In brackets, the latter is set against the best single threshold in hindsight: first on the model's own distances,
+then on those that search returns."""
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

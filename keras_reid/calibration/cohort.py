@@ -13,12 +13,13 @@ COHORT_SIZE = 2048
 # The nearest few may be the same person. The next ones, down to this rank, are the lookalikes.
 SKIPPED, LAST_RANK, LEAST_FOR_A_SCALE = 2, 24, 3
 PEOPLE_FOR_HALF = 20  # a cohort of this size counts as much as the scale expected of an unknown scene
-WIDENING = 1.35  # that scale, over the model's usual one
+WIDENING = 1.5  # that scale, over the model's usual one
 RANKS_FOR_HALF = 16  # this many of someone's own lookalikes count as much as the cohort's
-THINNING = 0.78  # one person's lookalikes thin out a little faster than a logistic tail does
-BEND = 0.35  # how far a tail that is wider or narrower than the bulk goes on widening or narrowing
+# Strangers thin out faster than a logistic tail does. The deeper the lookalikes lie, the more of that they show.
+THINNING, THINNING_BY_DEPTH = 0.62, 0.05
+BEND = 0.3  # how far a tail that is wider or narrower than the bulk goes on widening or narrowing
 SPREAD_POWER, PEOPLE_FOR_A_SPREAD = 1.5, 30  # someone's tail widens faster than their bulk; the people to show it
-DOUBT, PEOPLE_ASSUMED = 16.0, 3  # log odds to add, which the cohort's people and these share out
+DOUBT, PEOPLE_ASSUMED = 23.0, 3  # log odds to add, which the cohort's people and these share out
 
 
 def spread(rows: np.ndarray, count: int) -> np.ndarray:
@@ -36,7 +37,8 @@ class Tail(NamedTuple):
 
     def limit(self, rate: Any) -> Any:
         """Return the similarity that `rate` of strangers pass."""
-        return self.level + self.scale * np.float32(THINNING * (self.doubt - logit(rate) - self.depth))
+        thinning = THINNING + THINNING_BY_DEPTH * max(self.depth, 0)
+        return self.level + self.scale * np.float32(thinning * (self.doubt - logit(rate) - self.depth))
 
     def deviations(self, similarity: Any) -> Any:
         """Return how many standard deviations a similarity lies above the usual stranger's."""

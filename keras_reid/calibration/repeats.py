@@ -9,8 +9,8 @@ from keras_reid.calibration.similarity import fisher
 
 SURE_RATE = 1e-4  # of strangers, at the model's usual scale, that are as alike as a sure repeat
 # Missing a person's repeats hides them in a search, and taking lookalikes for repeats makes strangers seem unlike.
-FALSE_REPEATS, HIGHEST_RATE = 0.3, 0.01  # strangers taken for a person, for each repeat found; and their share at most
-LOW_QUANTILE = 0.25
+FALSE_REPEATS, HIGHEST_RATE = 0.2, 0.01  # strangers taken for a person, for each repeat found; and their share at most
+LOW_QUANTILE = 0.1
 KNOWN_PAIRS = 10  # pairs of certain strangers that are enough to set the level
 PEOPLE_FOR_HALF = 10  # so many people's own spread counts as much as the usual scale
 NEVER = 1e12  # a distance that no average brings within reach
