@@ -16,7 +16,7 @@ PEOPLE_FOR_HALF = 20  # a cohort of this size counts as much as the scale expect
 WIDENING = 1.5  # that scale, over the model's usual one
 RANKS_FOR_HALF = 16  # this many of someone's own lookalikes count as much as the cohort's
 # Strangers thin out faster than a logistic tail does. The deeper the lookalikes lie, the more of that they show.
-THINNING, THINNING_BY_DEPTH = 0.62, 0.05
+THINNING, THINNING_BY_DEPTH = 0.61, 0.055
 BEND = 0.3  # how far a tail that is wider or narrower than the bulk goes on widening or narrowing
 SPREAD_POWER, PEOPLE_FOR_A_SPREAD = 1.5, 30  # someone's tail widens faster than their bulk; the people to show it
 DOUBT, PEOPLE_ASSUMED = 23.0, 3  # log odds to add, which the cohort's people and these share out
