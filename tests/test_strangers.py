@@ -114,6 +114,26 @@ def test_a_frequent_visitor_is_neither_a_bias_nor_a_crowd(gallery):
     assert matched(gallery.search(*site.see(range(2000, 2400), "a"))) <= 0.15
 
 
+def test_one_label_for_a_crowd_is_not_taken_for_one_person(gallery):
+    site = Site(7)
+    embeddings, _, cameras = site.see(range(200), "a")
+    gallery.add(embeddings, ["visitor"] * 200, cameras, labelled=True)
+    assert matched(gallery.search(*site.see(range(2000, 2400), "a"))) <= 0.15
+
+
+@pytest.mark.parametrize("length", [1, 30])
+def test_probabilities_are_the_models_for_a_pair_as_unusual(gallery, tmp_path, length):
+    """The model's one person is 3 deviations nearer than its strangers, so even odds are passed by 6.7% of them."""
+    site, random = Site(8), np.random.default_rng(0)
+    same, different = length**2 * random.normal(1.4, 0.2, 3000), length**2 * random.normal(2, 0.2, 50_000)
+    gallery.searcher = Searcher(tmp_path, calibrate(same, different, people=200), {})
+    (entries, *labels), (strangers, *names) = site.see(range(200), "a"), site.see(range(2000, 2100), "a")
+    gallery.add(length * entries, *labels)
+    hits = [hit for result in gallery.search(length * strangers, *names, top=200) for hit in result.hits]
+    assert np.mean([hit.probability > 0.5 for hit in hits]) == pytest.approx(0.067, abs=0.03)
+    assert min(hit.probability for hit in hits if hit.match) > 0.95
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_any_result_is_in_order_and_an_entry_matches_itself(gallery, seed):
     random = np.random.default_rng(seed)

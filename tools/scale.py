@@ -1,7 +1,7 @@
 """Time and memory on large inputs. Each check runs in a process of its own.
 
-python tools/scale.py fit | evaluate | search RUN | mars MARS_INFO_FOLDER | memory FRAMES | kills
-python tools/scale.py link PETS09_FOLDER | rates DATA MODEL ...
+python tools/scale.py fit | evaluate | search RUN [DATA] | mars MARS_INFO_FOLDER | memory FRAMES | kills
+python tools/scale.py link | rates DATA MODEL ...
 """
 
 import random
@@ -18,6 +18,10 @@ import scipy.io
 from timing import EMBEDDED, rate, timed
 
 import keras_reid
+from keras_reid.api.link import MAX_TRACKS
+from keras_reid.association import motion
+from keras_reid.association.linking import link_tracks
+from keras_reid.calibration.thresholds import Calibration
 from keras_reid.data.synthetic import write_network
 from keras_reid.datasets import labelled_dataset
 from keras_reid.exporting.versions import metadata_of, versions
@@ -27,6 +31,7 @@ from keras_reid.ranking.cmc import Labels, rank
 from keras_reid.ranking.distances import distance_blocks, unit_rows
 from keras_reid.settings.schema import Source
 from keras_reid.training.run import Run
+from keras_reid.video.tracks import Box
 
 GENERATOR, SEARCHES = np.random.default_rng(0), 100
 TINY = {"network.backbone": "resnet18", "network.weights": "random", "network.thin": 8, "descriptor.lomo": False}
@@ -53,9 +58,9 @@ def evaluate(_: Path) -> None:
     print(f"{timed(lambda: rank(blocks, labels.take(query), labels.take(~query)), 1, False)[0]:.0f} s")
 
 
-def search(scratch: Path, run: str) -> None:
+def search(scratch: Path, run: str, data: str = "") -> None:
     """Top 10 of a million entries: 50,000 people of 20 each in 5 cameras, spread as the run's test people are."""
-    model, dataset = keras_reid.load(run), labelled_dataset(Run(run).settings.source())
+    model, dataset = keras_reid.load(run), labelled_dataset(Source(data=data) if data else Run(run).settings.source())
     a, b = (model.embed([t.frames[0] for t in side]) for side in (dataset.query, dataset.gallery))
     within, between = (a - b) / 2**0.5, (a + b) / 2 - (a + b).mean(0) / 2
 
@@ -78,6 +83,10 @@ def search(scratch: Path, run: str) -> None:
 
     for engine in ("faiss", "exact"):
         print(f"{engine}: {ask(engine, known[:1], [])[0]:.0f} s for the first query")
+    for engine in ("faiss", "exact"):
+        with gallery.open(write=True) as store:
+            store.add(Entry(0, "", "0", "", ""), engine, [], strangers[0])
+        print(f"{engine}: {ask(engine, known[:1], [])[0]:.2f} s for the first query after an entry is added")
     cases = {"known people": (known, []), "strangers": (strangers, []), "known people, 3 cameras": (known, list("012"))}
     for name, (queries, cameras) in cases.items():
         ask("faiss", queries[:1], cameras)
@@ -142,20 +151,23 @@ def kills(scratch: Path) -> None:
     print(f"{killed} kills over {finished + 1} pipelines; each ended with the unbroken run's model")
 
 
-def link(scratch: Path, folder: str) -> None:
-    """IDF1 of tracker.txt before and after linking, by py-motmetrics (pip install motmetrics)."""
-    np.asfarray = lambda x: np.asarray(x, float)  # motmetrics predates NumPy 2
-    import motmetrics
-
-    outputs = {scratch / f"returns={returns}.txt": returns for returns in (True, False)}
-    for out, returns in outputs.items():
-        keras_reid.link(video=f"{folder}/video.avi", tracks=f"{folder}/tracker.txt", out=out, returns=returns)
-    truth = motmetrics.io.loadtxt(f"{folder}/gt.txt")
-    for path in (Path(folder, "tracker.txt"), *outputs):
-        events = motmetrics.utils.compare_to_groundtruth(truth, motmetrics.io.loadtxt(path), "iou", distth=0.5)
-        print(
-            f"{path.name}: IDF1 {100 * motmetrics.metrics.create().compute(events, metrics=['idf1']).idf1.iloc[0]:.1f}"
-        )
+def link(_: Path) -> None:
+    """Link the most tracks that `link` takes, of 30 boxes and 1,024 values each, under a cap of 4 GB."""
+    resource.setrlimit(resource.RLIMIT_DATA, (4 * 2**30,) * 2)
+    keras_reid.load("resnet50-cuhk01").embed([np.zeros((128, 64, 3), np.uint8)] * 32)
+    (x, labels), starts = clustered(MAX_TRACKS, 1024), GENERATOR.integers(20_000, size=MAX_TRACKS)
+    x[:, :256] += 2 * GENERATOR.standard_normal((3000, 256), np.float32)[labels.people]
+    tracks = [[Box(start + step, 0, start % 500 + 9 * step, 50, 40, 100) for step in range(30)] for start in starts]
+    cameras = labels.cameras.tolist()
+    people = link_tracks(
+        unit_rows(x),
+        list(map(str, cameras)),
+        Calibration(),
+        apart=motion.simultaneous(cameras, tracks),
+        barred=motion.returning(cameras, tracks, [(600, 800)] * 6),
+        continuing=motion.continuing(cameras, tracks),
+    )
+    print(f"{MAX_TRACKS} tracks of {len(set(labels.people))} people became {len(set(people))}")
 
 
 if __name__ == "__main__":

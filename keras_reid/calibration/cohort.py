@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import digamma, logit
 
 from keras_reid.calibration.repeats import firsts
-from keras_reid.calibration.similarity import LOGISTIC_DEVIATION, fisher, usual_level, usual_scale
+from keras_reid.calibration.similarity import fisher, usual_level, usual_scale
 from keras_reid.calibration.thresholds import Calibration
 
 COHORT_SIZE = 2048
@@ -35,14 +35,19 @@ class Tail(NamedTuple):
     depth: float  # the log odds against a stranger's passing the level
     doubt: float  # log odds to add, for how little the level rests on
 
+    @property
+    def step(self) -> Any:
+        """How much more alike a stranger must be, to be e times as rare."""
+        return self.scale * np.float32(THINNING + THINNING_BY_DEPTH * max(self.depth, 0))
+
     def limit(self, rate: Any) -> Any:
         """Return the similarity that `rate` of strangers pass."""
-        thinning = THINNING + THINNING_BY_DEPTH * max(self.depth, 0)
-        return self.level + self.scale * np.float32(thinning * (self.doubt - logit(rate) - self.depth))
+        return self.level + self.step * np.float32(self.doubt - logit(rate) - self.depth)
 
     def deviations(self, similarity: Any) -> Any:
-        """Return how many standard deviations a similarity lies above the usual stranger's."""
-        return ((similarity - self.level) / self.scale + self.depth - self.doubt) / LOGISTIC_DEVIATION
+        """Return by how many standard deviations a Gaussian is passed as rarely as strangers pass a similarity."""
+        log_odds = (similarity - self.level) / self.step + self.depth - self.doubt
+        return log_odds / (2.2 + 0.42 * abs(log_odds)) ** 0.5  # within 0.15, down to a rate of one in a million
 
 
 class Cohort:

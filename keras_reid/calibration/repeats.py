@@ -13,12 +13,20 @@ FALSE_REPEATS, HIGHEST_RATE = 0.2, 0.01  # strangers taken for a person, for eac
 LOW_QUANTILE = 0.1
 KNOWN_PAIRS = 10  # pairs of certain strangers that are enough to set the level
 PEOPLE_FOR_HALF = 10  # so many people's own spread counts as much as the usual scale
+USUAL_REPEATS, COMMON_SHARE = 16, 0.2
 NEVER = 1e12  # a distance that no average brings within reach
 
 
 def firsts(groups: np.ndarray) -> np.ndarray:
     """Return the rising positions of the first of each group."""
     return np.sort(np.unique(groups, return_index=True)[1])
+
+
+def _labelled_alike(people: np.ndarray) -> np.ndarray:
+    """Return [n, n]: whether two labels are one person's. A very common one, such as "visitor", may be anyone's."""
+    _, labels, counts = np.unique(people, return_inverse=True, return_counts=True)
+    is_personal = (people != "") & (counts[labels] <= max(USUAL_REPEATS, COMMON_SHARE * len(people)))
+    return np.equal.outer(labels, labels) & is_personal
 
 
 def group_repeats(units: np.ndarray, people: np.ndarray, apart: np.ndarray, usual_scale: float) -> np.ndarray:
@@ -33,9 +41,9 @@ def group_repeats(units: np.ndarray, people: np.ndarray, apart: np.ndarray, usua
         level = np.median(similarity[apart])
     else:  # A low quantile is still a pair of strangers where one person makes up most of the tracks.
         level = np.quantile(similarity, LOW_QUANTILE * (1 - 1 / len(units))) - usual_scale * logit(LOW_QUANTILE)
-    identical, labels = float(fisher(1.0)), np.unique(people, return_inverse=True)[1]
+    identical = float(fisher(1.0))
     gaps = np.where(apart, NEVER, np.maximum(identical - similarity, 0))
-    gaps[np.equal.outer(labels, labels) & (people != "")] = 0
+    gaps[_labelled_alike(people)] = 0
     tree = linkage(squareform(gaps, checks=False), "average")
 
     def groups(least_similarity: float) -> np.ndarray:

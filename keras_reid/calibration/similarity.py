@@ -13,6 +13,7 @@ from keras_reid.calibration.thresholds import Calibration
 MAX_COSINE = 0.9999
 LOGISTIC_DEVIATION = np.pi / 3**0.5  # at a scale of 1
 LEAST_USUAL_SCALE = 0.074  # other cameras may spread strangers more widely than the validation cameras did
+VALUES_FOR_A_SHIFT = 8
 NEARER_HALF = 0.85  # the whole spread, over that of the nearer half, which lookalikes stretch
 
 
@@ -33,14 +34,16 @@ def usual_level(calibration: Calibration) -> float:
 
 def usual_scale(calibration: Calibration) -> float:
     """Return the logistic scale to expect of strangers' similarities, before any are seen."""
-    deviation = calibration.deviation / 2 * np.cosh(min(usual_level(calibration), 1.5)) ** 2
-    return float(max(NEARER_HALF * deviation / LOGISTIC_DEVIATION, LEAST_USUAL_SCALE))
+    # Once centred, strangers lie at right angles, so their usual distance stands for a cosine of 0.
+    deviation = calibration.deviation / max(calibration.threshold(0.5), 1e-6) if calibration.rates else 0.0
+    return float(np.clip(NEARER_HALF * deviation / LOGISTIC_DEVIATION, LEAST_USUAL_SCALE, 2 * LEAST_USUAL_SCALE))
 
 
 def quality_basis(calibration: Calibration, size: int) -> np.ndarray:
     """Return orthonormal columns [size, k] along which the quality of crops moves embeddings."""
     shifts = np.reshape(calibration.quality_shifts, (-1, size))
-    return np.linalg.qr(shifts.T).Q.astype(np.float32)
+    spared = size // VALUES_FOR_A_SHIFT  # A small embedding has no directions to spare.
+    return np.linalg.qr(shifts.T).Q[:, :spared].astype(np.float32)
 
 
 def directions(embeddings: Any, basis: Any, xp: Any = np) -> Any:

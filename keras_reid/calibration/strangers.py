@@ -42,7 +42,7 @@ class Strangers:
         embeddings: [n, d], as the model gives them with no camera. There must be at least one.
         cameras: each one's camera, or "".
         calibration: the model's own.
-        people: each one's label, or "". One label is one person, but two labels need not be two.
+        people: each one's label, or "". Two labels need not be two people.
         apart: [n, n], true for certain strangers, such as tracks seen together.
         offsets: those of the cameras that the model was adapted to.
 
