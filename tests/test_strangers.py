@@ -170,7 +170,8 @@ def test_lookalikes_are_two_people_if_named_apart_or_seen_together(gallery, evid
     for id in range(1, 25):
         gallery.store.put_span(id, Span("monday", id // 25, 9) if evidence == "seen together" else Span("day", id, id))
         gallery.store.put_entry(Entry(id, f"guest {id}" if evidence == "names" else f"a:{id}", "a", "", ""))
-    assert gallery.searcher.catalogue(gallery.store).strangers.cohort.size == (12 if evidence == "none" else 24)
+    people = gallery.searcher.catalogue(gallery.store).strangers.people
+    assert set(people[::2] == people[1::2]) == {evidence == "none"}
 
 
 def test_repeats_in_six_cameras_are_grouped():

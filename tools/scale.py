@@ -158,7 +158,7 @@ def link(_: Path) -> None:
     (x, labels), starts = clustered(MAX_TRACKS, 1024), GENERATOR.integers(20_000, size=MAX_TRACKS)
     x[:, :256] += 2 * GENERATOR.standard_normal((3000, 256), np.float32)[labels.people]
     tracks = [[Box(start + step, 0, start % 500 + 9 * step, 50, 40, 100) for step in range(30)] for start in starts]
-    cameras = labels.cameras.tolist()
+    cameras = labels.views.tolist()
     people = link_tracks(
         unit_rows(x),
         list(map(str, cameras)),

@@ -9,7 +9,7 @@ from keras_reid.calibration.similarity import fisher
 
 SURE_RATE = 1e-4  # of strangers, at the model's usual scale, that are as alike as a sure repeat
 # Missing a person's repeats hides them in a search, and taking lookalikes for repeats makes strangers seem unlike.
-FALSE_REPEATS, HIGHEST_RATE = 0.2, 0.01  # strangers taken for a person, for each repeat found; and their share at most
+FALSE_REPEATS, HIGHEST_RATE = 0.2, 0.01  # strangers taken for a person, for each faint repeat; their share at most
 LOW_QUANTILE = 0.1
 KNOWN_PAIRS = 10  # pairs of certain strangers that are enough to set the level
 PEOPLE_FOR_HALF = 10  # so many people's own spread counts as much as the usual scale
@@ -55,8 +55,9 @@ def group_repeats(units: np.ndarray, people: np.ndarray, apart: np.ndarray, usua
         return rough
     low, level, high = np.quantile(squareform(similarity[np.ix_(kept, kept)], checks=False), [0.25, 0.5, 0.75])
     scale = np.average([(high - low) / (2 * logit(0.75)), usual_scale], weights=[len(kept), PEOPLE_FOR_HALF])
-    joined = np.arange(len(units) - 1)
-    rates = np.clip(FALSE_REPEATS * joined / (len(units) - joined) ** 2, SURE_RATE, HIGHEST_RATE)
+    # The more faint repeats there are, the more lookalikes it is worth taking for repeats to find them.
+    groups_left = np.arange(len(units), 1, -1)
+    rates = np.clip(FALSE_REPEATS * (len(kept) - groups_left) / groups_left**2, SURE_RATE, HIGHEST_RATE)
     limits = level - scale * logit(rates)
     passed = limits[identical - tree[:, 2] > limits]
     return groups(passed.min(initial=limits[0]))

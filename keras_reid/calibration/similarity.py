@@ -35,7 +35,7 @@ def usual_level(calibration: Calibration) -> float:
 def usual_scale(calibration: Calibration) -> float:
     """Return the logistic scale to expect of strangers' similarities, before any are seen."""
     # Once centred, strangers lie at right angles, so their usual distance stands for a cosine of 0.
-    deviation = calibration.deviation / max(calibration.threshold(0.5), 1e-6) if calibration.rates else 0.0
+    deviation = calibration.deviation / (max(calibration.threshold(0.5), 1e-6) if calibration.rates else 2)
     return float(np.clip(NEARER_HALF * deviation / LOGISTIC_DEVIATION, LEAST_USUAL_SCALE, 2 * LEAST_USUAL_SCALE))
 
 
