@@ -176,3 +176,13 @@ def test_bad_yaml(tmp_path, capsys, text, cause):
 def test_a_flag_or_a_bare_folder_is_told_the_form(capsys, arguments):
     status, _, errors = cli(capsys, "train", *arguments)
     assert (status, "Write key=value" in errors) == (2, True)
+
+
+def test_a_label_in_two_spellings_is_not_silently_two(tmp_path, capsys):
+    (tmp_path / "a.png").touch()
+    (path := tmp_path / "manifest.csv").write_text("path,person,camera\na.png,x,door\na.png,x,DOOR.\n")
+    with pytest.raises(InputError, match=r"row 3: camera 'DOOR\.' is also written 'door'"):
+        read_manifest(path)
+    path.write_text("path,person\na.png,aB\na.png,Ab\n")
+    assert [tracklet.person for tracklet in read_manifest(path)] == ["aB", "Ab"]
+    assert "read as two people" in capsys.readouterr().err

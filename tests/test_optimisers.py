@@ -37,6 +37,6 @@ def test_rates_fall_with_depth_and_the_lowest_layers_stay_frozen():
         {name.partition("/")[0]: rate for name, rate in learning_rates(settings.training, stage, extractor).items()}
         for stage in (3, 4)
     ]
-    added = ["heads", *(f"unit_block{number}" for number in (2, 4, 6, 8, 10))]
+    added = ["heads", *(f"unit_block{number}" for number in (4, 6, 8, 10))]
     assert by_layer[0] == dict.fromkeys(added, 0.5)
     assert by_layer[1] == dict.fromkeys(added, 0.2) | {f"block{10 - n}": 0.01 * 0.5**n for n in range(9)}

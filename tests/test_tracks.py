@@ -130,3 +130,9 @@ def test_any_boxes_survive_any_form_and_new_ids(read, tmp_path, seed):
     )
     new = {track: number for number, track in enumerate(ids)}
     assert read(relabelled(tmp_path / "lobby.txt", new)) == [box._replace(track=new[box.track]) for box in boxes]
+
+
+def test_a_point_that_may_mark_thousands_is_refused(read):
+    with pytest.raises(InputError, match=r"row 2: '1\.100' may be thousands"):
+        read("1;3;990,5;20;30;40\n2;3;1.100;20;30;40\n")
+    assert read("1 3 1.100 20.500 30 40\n") == [Box(1, 3, 1.1, 20.5, 30, 40)]

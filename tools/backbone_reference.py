@@ -35,7 +35,7 @@ def timm_maps(name: str, taps: dict[str, str]) -> dict[str, torch.Tensor]:
 def dinov2_maps() -> dict[str, torch.Tensor]:
     model = transformers.Dinov2Model.from_pretrained("facebook/dinov2-small").eval()
     states = model(pattern(168, 70), output_hidden_states=True).hidden_states
-    tokens = {f"block{n}": torch.nn.functional.layer_norm(states[n][0, 1:], [384], eps=1e-6) for n in (2, 10)}
+    tokens = {f"block{n}": torch.nn.functional.layer_norm(states[n][0, 1:], [384], eps=1e-6) for n in (4, 10)}
     return {tap: x.T.reshape(384, 12, 5) for tap, x in tokens.items()}
 
 

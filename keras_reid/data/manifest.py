@@ -6,12 +6,13 @@ import unicodedata
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from difflib import get_close_matches
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from typing import NamedTuple
 
 from natsort import natsorted
 
+from keras_reid.console import log
 from keras_reid.data.images import is_image
 from keras_reid.data.records import Tracklet, group, label
 from keras_reid.data.tables import DELIMITERS, Table, split_line
@@ -63,9 +64,20 @@ def read_manifest(path: Path, need_people: bool = False) -> list[Tracklet]:
     for members in groups.values():
         if other := next((row for row in members if row.split != members[0].split), None):
             problems.append(f"row {other.number}: its tracklet has another split in row {members[0].number}.")
+    problems += [f"{problem}. Spell it one way." for problem in _two_spellings(rows, "camera")]
+    for problem in islice(_two_spellings(rows, "person"), SHOWN_PROBLEMS):  # Generated ids may differ by case alone.
+        log(f"{path}, {problem}, and they are read as two people.")
     raise_all(str(path), problems if rows else ["it has no rows below the header."])
     rows.clear()  # so that each row is freed as its tracklet is made
     return [_tracklet(groups.pop(key)) for key in list(groups)]
+
+
+def _two_spellings(rows: list[Row], column: str) -> Iterator[str]:
+    """Yield each label that differs from an earlier one only by case or a final full stop."""
+    spellings: dict[str, str] = {}
+    for name, number in {getattr(row, column): row.number for row in rows}.items():
+        if (other := spellings.setdefault(name.casefold().rstrip("."), name)) != name:
+            yield f"row {number}: {column} '{name}' is also written '{other}'"
 
 
 def _header(table: Table) -> tuple[list[str], str, Iterator[tuple[int, list[str]]]]:

@@ -21,6 +21,7 @@ from keras_reid.video.columns import BOX_COLUMNS, MOT, NUMBER, Columns, find_col
 
 NO_ID = -1
 NO_ID_CELLS = ("", "none", "nan", "null")
+THOUSANDS_POINT = re.compile(r"[1-9]\.\d{3}(,\d+)?")
 MAX_DIGITS = 40
 EXACT_FLOAT_DIGITS = 15
 
@@ -58,6 +59,7 @@ def read_track_file(path: Path, mot15_flags: bool = True) -> TrackFile:
     columns = find_columns(table)
     if not mot15_flags and "class" not in columns.places:
         columns.places.pop("flag", None)
+    _refuse_thousands_points(table, columns)
     boxes, marks = _parse(table, columns)
     reasons, counts = left_out(set(marks), path, bool(columns.header)), Counter[str]()
     frames_from = min(columns.frames_from, min(boxes).frame) if boxes else 1
@@ -90,6 +92,19 @@ def _rows(table: Table, columns: Columns) -> Iterator[tuple[int, list[str]]]:
     for number, cells in table.rows(columns.delimiter, columns.first_row):
         if cells != columns.header:  # files joined end to end
             yield number, cells
+
+
+def _refuse_thousands_points(table: Table, columns: Columns) -> None:
+    """Refuse a file whose only points look like those of 1.100 for 1100. One like 10.5 shows that they are decimal."""
+    suspect = ""
+    for number, cells in _rows(table, columns) if columns.delimiter != "," else ():
+        row = columns.named(cells)
+        for cell in (cell for name in ("frame", "id", *columns.box) if "." in (cell := row.get(name, ""))):
+            if not THOUSANDS_POINT.fullmatch(cell):
+                return
+            suspect = suspect or f"row {number}: '{cell}'"
+    if suspect:
+        raise InputError(f"{table.path}, {suspect} may be thousands or a decimal. Save numbers without separators.")
 
 
 def _parse(table: Table, columns: Columns) -> tuple[list[Box], list[Marks]]:

@@ -12,6 +12,7 @@ from keras_reid.layers.transformer import Standardise, Tokens, TransformerBlock
 from keras_reid.models.backbones.builder import Builder, Read
 
 PATCH, WIDTH, HEADS, BLOCKS = 14, 384, 6, 10
+TAPPED_BLOCKS = (4, 6, 8, 10)  # each followed by a residual unit
 UNIT_GAIN = 0.1  # Tokens are far smaller than a unit's normalised activations.
 CUBIC = -0.75  # PyTorch's bicubic kernel
 
@@ -26,7 +27,7 @@ def dinov2(net: Builder, x: Any) -> dict[str, Any]:
         name = f"block{number}"
         block = TransformerBlock(HEADS if width % HEADS == 0 else 1, name=name, dtype=net.dtype)
         tokens = net.pretrained(block, partial(_block, key=f"encoder.layer.{number - 1}"))(tokens)
-        if number % 2 == 0:
+        if number in TAPPED_BLOCKS:
             grid = net.unit(ops.reshape(tokens[:, 1:], (-1, rows, columns, width)), name, rectify=False, gain=UNIT_GAIN)
             if net.with_units:
                 tokens = ops.concatenate([tokens[:, :1], ops.reshape(grid, (-1, rows * columns, width))], axis=1)

@@ -5,7 +5,7 @@ dinov2:
   sha256: ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1
   licence: Apache-2.0
   recipe: dinov2
-  taps: [block2, block4, block6, block8, block10]
+  taps: [block4, block6, block8, block10]
   usual_taps: [block8, block10]
   fixes_size: true
 resnet50:

@@ -3,10 +3,10 @@ stage: 1..4
 network: {backbone: dinov2, height: 168, width: 70, stripes: 12, parts: 3}
 descriptor: {heads: true}
 training:
-  rates: [3e-3, 2e-3, 2e-3, 1e-4]
+  rates: [3e-3, 2e-3, 2e-3, 5e-5]
   added_rate: 2e-3
   layer_decay: 0.85
-  frozen: 2
+  frozen: 6  # the patches, the positions and four blocks
   epochs: [4, 0.5, 1, 20]
   min_steps: 600
   max_steps: 1500
