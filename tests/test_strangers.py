@@ -227,3 +227,10 @@ def test_linking_joins_those_who_cross_and_few_strangers(people, crossing, draws
         pairs += list(joined[np.triu(same, 1)])
     assert np.mean(wrong) <= 0.15
     assert not crossing or np.mean(pairs) >= 0.9
+
+
+def test_strangers_who_merely_follow_each_other_are_not_joined():
+    embeddings, truth, cameras = Site(0).see(range(150), "abc")
+    following = np.abs(np.subtract.outer(truth, truth)) == 1
+    linked = link_tracks(embeddings, cameras, Calibration(), continuing=following & np.equal.outer(cameras, cameras))
+    assert (np.equal.outer(linked, linked) & np.not_equal.outer(truth, truth)).any(axis=1).mean() <= 0.15

@@ -22,6 +22,7 @@ from keras_reid.api.link import MAX_TRACKS
 from keras_reid.association import motion
 from keras_reid.association.linking import link_tracks
 from keras_reid.calibration.thresholds import Calibration
+from keras_reid.data.records import group
 from keras_reid.data.synthetic import write_network
 from keras_reid.datasets import labelled_dataset
 from keras_reid.exporting.versions import metadata_of, versions
@@ -167,7 +168,8 @@ def link(_: Path) -> None:
         barred=motion.returning(cameras, tracks, [(600, 800)] * 6),
         continuing=motion.continuing(cameras, tracks),
     )
-    print(f"{MAX_TRACKS} tracks of {len(set(labels.people))} people became {len(set(people))}")
+    mixed = [len(own) for own in group(range(MAX_TRACKS), people.item).values() if len(set(labels.people[own])) > 1]
+    print(f"{len(set(people))} people found of {len(set(labels.people))}; {sum(mixed)} tracks are with a stranger")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from scipy.special import expit
 
 from keras_reid.calibration.cameras import Offsets
 from keras_reid.calibration.cohort import COHORT_SIZE, Cohort, Tail, spread
@@ -20,6 +21,7 @@ ROWS_AT_ONCE = 4096
 SHARED_CAMERA_WEIGHT = 0.1
 CROSSING_BOOST = 3  # The more tracks are found to cross cameras, the likelier it is that a best candidate is right.
 SPENT = 0.85  # of that allowance in each round, since a track has several rounds in which to go wrong
+FALSE_SHARE = 0.25  # of the pairs that are joined for continuing each other, at most
 
 
 def link_tracks(
@@ -105,8 +107,8 @@ class People:
             self.barred[first] |= self.barred[second]
             self.barred[:, first] = self.barred[first]
 
-    def margins(self, pairs: np.ndarray, rates: float | np.ndarray) -> np.ndarray:
-        """Return by how much each pair of tracks' groups is more alike than all but `rates` of strangers."""
+    def compare(self, pairs: np.ndarray) -> tuple[np.ndarray, Tail]:
+        """Return the similarity of each pair of tracks' groups, and how alike strangers to those two are."""
         leaders, groups = np.unique(self.leaders, return_inverse=True)
         units = unit_rows(group_sums(self.units, groups))
         rows = spread(np.arange(len(leaders)), COHORT_SIZE)
@@ -118,7 +120,7 @@ class People:
         ends = groups[pairs]
         tail = Tail(levels[ends].mean(axis=1), scales[ends].mean(axis=1), tails[0].depth, tails[0].doubt)
         cosines = np.concatenate([np.einsum("ij,ij->i", *units[part.T]) for part in _parts(ends)])
-        return fisher(cosines) - tail.limit(rates)
+        return fisher(cosines), tail
 
     def _open(self, candidates: np.ndarray) -> np.ndarray:
         """Return the pairs of leaders [m, 2] whose groups some pairs of tracks could still join."""
@@ -129,12 +131,17 @@ class People:
         """Join groups that continue each other, the most alike first. Return whether any were."""
         if not len(pairs := self._open(candidates)):
             return False
-        # A group has few candidates here, so a loose likeness is enough.
+        similarity, tail = self.compare(pairs)
+        chances = expit(-tail.log_odds(similarity))
+        order = np.argsort(chances, kind="stable")
+        # A group has few candidates here, so a loose likeness is enough, provided that many more pairs have it than
+        # strangers would (Benjamini and Hochberg's rule). At a busy door, most tracks that follow each other are two.
         rivals = pairs.size / len(np.unique(pairs))
-        margins = self.margins(pairs, SPENT * false_alarms / rivals)
-        for a, b in pairs[np.argsort(-margins, kind="stable")[: np.count_nonzero(margins > 0)]]:
+        limits = np.minimum(SPENT * false_alarms / rivals, FALSE_SHARE * np.arange(1, len(pairs) + 1) / len(pairs))
+        passed = np.flatnonzero(chances[order] <= limits)
+        for a, b in pairs[order[: passed.max(initial=-1) + 1]]:
             self.join(a, b)
-        return bool((margins > 0).any())
+        return bool(len(passed))
 
     def join_mutual_best(self, candidates: np.ndarray, false_alarms: float) -> bool:
         """Join groups that are each other's best candidate and alike enough. Return whether any were."""
@@ -146,7 +153,8 @@ class People:
         # As people are matched, fewer are left to be confused across cameras, but no fewer within one.
         across, within = 1 / (groups * self._rival_weight()), SHARED_CAMERA_WEIGHT / (groups * self.first_rival_weight)
         across *= 1 + CROSSING_BOOST * np.mean(self.seen_by[self.leaders].sum(axis=1) > 1) ** 2
-        margins = self.margins(pairs, SPENT * false_alarms * np.minimum(np.where(shared, within, across), 1))
+        similarity, tail = self.compare(pairs)
+        margins = similarity - tail.limit(SPENT * false_alarms * np.minimum(np.where(shared, within, across), 1))
         best = np.zeros(len(self.leaders), margins.dtype)
         np.maximum.at(best, pairs, margins[:, None])
         chosen = pairs[(margins > 0) & (best[pairs] == margins[:, None]).all(axis=1)]

@@ -44,9 +44,13 @@ class Tail(NamedTuple):
         """Return the similarity that `rate` of strangers pass."""
         return self.level + self.step * np.float32(self.doubt - logit(rate) - self.depth)
 
+    def log_odds(self, similarity: Any) -> Any:
+        """Return the log odds against a stranger's passing a similarity."""
+        return (similarity - self.level) / self.step + self.depth - self.doubt
+
     def deviations(self, similarity: Any) -> Any:
         """Return by how many standard deviations a Gaussian is passed as rarely as strangers pass a similarity."""
-        log_odds = (similarity - self.level) / self.step + self.depth - self.doubt
+        log_odds = self.log_odds(similarity)
         return log_odds / (2.2 + 0.42 * abs(log_odds)) ** 0.5  # within 0.15, down to a rate of one in a million
 
 

@@ -10,6 +10,7 @@ from keras_reid.calibration.similarity import fisher
 SURE_RATE = 1e-4  # of strangers, at the model's usual scale, that are as alike as a sure repeat
 # Missing a person's repeats hides them in a search, and taking lookalikes for repeats makes strangers seem unlike.
 FALSE_REPEATS, HIGHEST_RATE = 0.2, 0.01  # strangers taken for a person, for each faint repeat; their share at most
+SURE_WEIGHT = 0.5  # a sure repeat says less than a faint one does of how many are still hidden
 LOW_QUANTILE = 0.1
 KNOWN_PAIRS = 10  # pairs of certain strangers that are enough to set the level
 PEOPLE_FOR_HALF = 10  # so many people's own spread counts as much as the usual scale
@@ -57,7 +58,8 @@ def group_repeats(units: np.ndarray, people: np.ndarray, apart: np.ndarray, usua
     scale = np.average([(high - low) / (2 * logit(0.75)), usual_scale], weights=[len(kept), PEOPLE_FOR_HALF])
     # The more faint repeats there are, the more lookalikes it is worth taking for repeats to find them.
     groups_left = np.arange(len(units), 1, -1)
-    rates = np.clip(FALSE_REPEATS * (len(kept) - groups_left) / groups_left**2, SURE_RATE, HIGHEST_RATE)
+    repeats = np.maximum(len(kept) - groups_left, 0) + SURE_WEIGHT * (len(units) - np.maximum(len(kept), groups_left))
+    rates = np.clip(FALSE_REPEATS * repeats / groups_left**2, SURE_RATE, HIGHEST_RATE)
     limits = level - scale * logit(rates)
     passed = limits[identical - tree[:, 2] > limits]
     return groups(passed.min(initial=limits[0]))
