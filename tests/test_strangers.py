@@ -229,6 +229,17 @@ def test_linking_joins_those_who_cross_and_few_strangers(people, crossing, draws
     assert not crossing or np.mean(pairs) >= 0.9
 
 
+def test_people_who_pass_some_of_six_cameras_are_not_completed_with_strangers():
+    site = Site(0, noise=0.8)
+    embeddings, truth, cameras = (
+        x[np.random.default_rng(0).random(1800) < 0.4] for x in site.see(range(300), "abcdef")
+    )
+    linked = link_tracks(embeddings, cameras, Calibration())
+    joined, same = np.equal.outer(linked, linked), np.equal.outer(truth, truth)
+    assert (joined & ~same).any(axis=1).mean() <= 0.15
+    assert joined[same].mean() > 0.9
+
+
 def test_strangers_who_merely_follow_each_other_are_not_joined():
     embeddings, truth, cameras = Site(0).see(range(150), "abc")
     following = np.abs(np.subtract.outer(truth, truth)) == 1

@@ -19,7 +19,6 @@ NEIGHBOURS = 16  # of each track, which are its candidates
 ROWS_AT_ONCE = 4096
 # Two tracks of one person in one camera look much alike, so such pairs need little of the allowance for errors.
 SHARED_CAMERA_WEIGHT = 0.1
-CROSSING_BOOST = 3  # The more tracks are found to cross cameras, the likelier it is that a best candidate is right.
 SPENT = 0.85  # of that allowance in each round, since a track has several rounds in which to go wrong
 FALSE_SHARE = 0.25  # of the pairs that are joined for continuing each other, at most
 
@@ -96,7 +95,7 @@ class People:
         self.leaders = np.arange(len(units))
         self.seen_by = np.eye(cameras.max() + 1, dtype=bool)[cameras]
         self.barred = apart.copy() if barred is None else apart | barred
-        self.first_rival_weight = self._rival_weight()
+        self.first_exposure = self._exposure()
 
     def join(self, a: int, b: int) -> None:
         """Make two tracks' groups one, unless any of their tracks may not be joined."""
@@ -149,12 +148,12 @@ class People:
         if not len(pairs):
             return False
         shared = (self.seen_by[pairs[:, 0]] & self.seen_by[pairs[:, 1]]).any(axis=1)
-        groups = len(np.unique(self.leaders))
-        # As people are matched, fewer are left to be confused across cameras, but no fewer within one.
-        across, within = 1 / (groups * self._rival_weight()), SHARED_CAMERA_WEIGHT / (groups * self.first_rival_weight)
-        across *= 1 + CROSSING_BOOST * np.mean(self.seen_by[self.leaders].sum(axis=1) > 1) ** 2
+        # As people are matched, fewer tracks are left to be confused across cameras, but no fewer within one.
+        groups, (first_within, first_across) = len(np.unique(self.leaders)), self.first_exposure
+        within = SHARED_CAMERA_WEIGHT / max(groups * (first_within + first_across), SHARED_CAMERA_WEIGHT)
+        across = 1 / max(groups * (first_within + self._exposure()[1]), 1)
         similarity, tail = self.compare(pairs)
-        margins = similarity - tail.limit(SPENT * false_alarms * np.minimum(np.where(shared, within, across), 1))
+        margins = similarity - tail.limit(SPENT * false_alarms * np.where(shared, within, across))
         best = np.zeros(len(self.leaders), margins.dtype)
         np.maximum.at(best, pairs, margins[:, None])
         chosen = pairs[(margins > 0) & (best[pairs] == margins[:, None]).all(axis=1)]
@@ -162,14 +161,15 @@ class People:
             self.join(a, b)
         return bool(len(chosen))
 
-    def _rival_weight(self) -> float:
-        """Return the mean weight of a pair of groups: 1, less if they share a camera, and 0 if they may not join."""
-        leaders = np.unique(self.leaders)
-        some = spread(leaders, COHORT_SIZE)
+    def _exposure(self) -> tuple[float, float]:
+        """Return the weighted share of groups that a track could wrongly join: in its group's cameras, and outside."""
+        leaders, sizes = np.unique(self.leaders, return_counts=True)
+        rows = spread(np.arange(len(leaders)), COHORT_SIZE)
+        some = leaders[rows]
         seen_by = self.seen_by[some].astype(np.float32)
-        weights = np.where(seen_by @ seen_by.T > 0, SHARED_CAMERA_WEIGHT, 1) * ~self.barred[np.ix_(some, some)]
-        np.fill_diagonal(weights, 0)
-        return max(float(weights.mean()), SHARED_CAMERA_WEIGHT / len(leaders))
+        shared, allowed = seen_by @ seen_by.T > 0, ~self.barred[np.ix_(some, some)] & ~np.eye(len(some), dtype=bool)
+        within, across = (np.average((allowed & kind).mean(axis=1), weights=sizes[rows]) for kind in (shared, ~shared))
+        return SHARED_CAMERA_WEIGHT * float(within), float(across)
 
 
 def _parts(rows: np.ndarray) -> list[np.ndarray]:
