@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 from support import ROOT
 
+from keras_reid.calibration.cameras import CameraBias
 from keras_reid.data.images import read_image
 from keras_reid.files import digest
 from keras_reid.models.card import read_card
@@ -27,6 +28,7 @@ class StandIn:
         self.gain, self.fingerprint = gain, digest(gain, frames)[:16]
         self.card = CARD.model_copy(update={"descriptor": CARD.descriptor.replace(frames=frames)})
         self.calibration = CARD.calibrations["distance"]
+        self.camera_offsets, self.camera_bias = {}, CameraBias.of({}, 12)
 
     def embed(self, tracklets):
         rows = [np.mean([read_image(frame)[0].ravel() for frame in own], axis=0) for own in frames_of(tracklets)]
