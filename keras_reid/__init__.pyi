@@ -58,6 +58,7 @@ class _Training(TypedDict, total=False):
     erase: float  # share of images with a random patch erased
     flip: bool  # mirror half of the images
     keep_worse: bool  # keep a stage even if it hurts on validation people
+    keep_source: bool  # build on the heads, metric and thresholds of model=; false fits them anew
     validation_share: float  # share of training people held out of every stage
     max_people: int  # train on no more than this many people; 0 takes all
 

@@ -49,7 +49,7 @@ def evaluate(model: StrPath | ReIDModel, data: StrPath | None = None, **values: 
     # A model that was trained on in Python is no longer the run's own.
     is_run = trained and loaded.fingerprint == stored_model(settings.model).fingerprint
     folder = _output_folder(settings, run if is_run else None, dataset.name, findings.test_digest)
-    assessment = assess(loaded, dataset, findings, settings)
+    assessment = assess(loaded, dataset, findings, settings, run.source_model if is_run else "")
     if settings.table:
         people = People.of(without(dataset.train, findings.leaked), trained or Train())
         assessment.metrics["table"] = tap_table(loaded.to_stored(), dataset, people)

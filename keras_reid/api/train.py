@@ -56,7 +56,7 @@ def train_run(values: Values) -> Trained:
     digests = {"training_images": findings.training_digest, "first_weights": start_digest(asked)}
     counts = [len(people_of(side)) for side in (job.people.train, job.people.validation, dataset.test)]
     log("{}: {} people train, {} validate and {} are tested.".format(dataset.name, *counts))
-    if not job.people.validation:
+    if not job.people.validation and not job.prior:
         log("No people are set aside for validation, so the metric and the probability use fixed defaults.")
     cluster().agreed(0)  # Every worker has read the folder before the chief writes to it.
     with locked(run.folder) if writes else nullcontext():
@@ -80,7 +80,7 @@ def train_run(values: Values) -> Trained:
         metrics = stored_metrics(run.folder, model, findings)
         if not cluster().agreed(bool(metrics)):
             settings = Evaluate(model=str(run.folder))
-            assessment = assess(ReIDModel(model, settings.precision), dataset, findings, settings)
+            assessment = assess(ReIDModel(model, settings.precision), dataset, findings, settings, asked.model)
             assessment.write(run.folder if writes else None)
             metrics = assessment.metrics
         cluster().agreed(0)  # The model is written before any worker opens it.

@@ -52,9 +52,12 @@ def print_help(name: str, summary: str, schema: type[BaseModel]) -> None:
 
 
 def print_metrics(metrics: Mapping[str, Any]) -> None:
-    if metrics["rank1"] is None:
-        print(f"{metrics['dataset']}: no test was run.")
-    else:
+    from keras_reid.evaluation.intervals import comparison_rows
+
+    print(metrics["headline"])
+    if comparison := comparison_rows(metrics):
+        print_table("with 95% intervals", comparison)
+    if metrics["rank1"] is not None:
         print_table(metrics["dataset"], metrics["protocols"], RANKING)
         _print_threshold(*metrics["thresholds"][:2])
     if metrics["average_precision"] != "mean":

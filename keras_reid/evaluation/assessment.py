@@ -12,11 +12,12 @@ import numpy as np
 from keras_reid.data.checks import Findings, seen_in
 from keras_reid.data.records import Dataset, Tracklet, evenly, people_of
 from keras_reid.evaluation.decisions import Pairs, by_camera_pair, open_set, threshold_rows
+from keras_reid.evaluation.intervals import changes, headline, intervals
 from keras_reid.evaluation.pages import Example, Shown, run_page
 from keras_reid.evaluation.testing import Test
 from keras_reid.files import FORMAT_VERSION, write_json, write_text
 from keras_reid.layers.kernel import kernel_distance
-from keras_reid.models.model import ReIDModel
+from keras_reid.models.model import ReIDModel, load
 from keras_reid.models.stored import StoredModel
 from keras_reid.ranking.cmc import Ranking, rank
 from keras_reid.ranking.distances import distances, nearest
@@ -49,27 +50,35 @@ def stored_metrics(folder: Path, model: StoredModel, findings: Findings) -> dict
     if not (folder / METRICS_FILE).exists():
         return {}
     metrics = json.loads((folder / METRICS_FILE).read_text(encoding="utf-8"))
+    if "headline" not in metrics:  # They were stored without intervals.
+        return {}
     found = metrics["model"], metrics["test_images"], metrics["average_precision"], len(metrics["stages"])
     return metrics if found == (model.fingerprint, findings.test_digest, "mean", len(model.card.stages)) else {}
 
 
-def assess(model: ReIDModel, dataset: Dataset, findings: Findings, settings: Evaluate) -> Assessment:
+def assess(model: ReIDModel, dataset: Dataset, findings: Findings, settings: Evaluate, source: str = "") -> Assessment:
+    """Test a model, and beside it the `source` that it was fine-tuned from, if one is named."""
     card = model.card
     metrics: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "dataset": dataset.name,
         "protocol": "no test",
+        "headline": "No test was run, because the data has no test people with a match.",
         **dict.fromkeys(("rank1", "rank5", "rank10", "mAP")),
         "metric": "; ".join(f"{tap}: {metric}" for tap, metric in card.metric.items()),
         "shares": {tap: gain**2 for tap, gain in card.gains.items()} if card.normalise else {},
         "average_precision": settings.ap,
-        "stages": [{key: value for key, value in record.items() if key != "losses"} for record in card.stages],
+        "stages": list(map(_stage_summary, card.stages)),
         "model": model.fingerprint,
         "test_images": findings.test_digest,
         "notes": findings.warnings[-5:],
     }
     if not model.calibration.people:
         metrics["notes"].append("No validation people calibrated this model: its probability is a fixed default.")
+    if any(not record["losses"] for record in card.stages):
+        metrics["notes"].append(
+            "With no validation people the network was not trained, and the thresholds are the source model's."
+        )
     if not dataset.testable:
         return Assessment(metrics, model)
     test = Test(dataset)
@@ -81,12 +90,14 @@ def assess(model: ReIDModel, dataset: Dataset, findings: Findings, settings: Eva
     served = list(rankings.values())[-1]
     rankings |= _optional_rankings(test, embeddings, model, settings)
     protocols = {name: ranking.accuracy(settings.ap) for name, ranking in rankings.items()}
-    headline = next(iter(protocols))
+    protocol, ranking = next(iter(rankings.items()))
     rows = np.array(evenly(test.query.tolist(), PAIRED_QUERIES))
     pairs = Pairs(distances(embeddings[rows], embeddings[test.gallery]), test.labels.take(rows), test.sides[1])
-    metrics |= {key: value for key, value in protocols[headline].items() if key != "cmc"} | {
-        "protocol": headline,
+    metrics |= {key: value for key, value in protocols[protocol].items() if key != "cmc"} | {
+        "protocol": protocol,
+        "intervals": intervals(ranking, settings.ap),
         "test_people": len(people_of(test.tracklets)),
+        "matched_people": len(np.unique(ranking.people[ranking.first_hits > 0])),
         "people_seen_in_training": len(seen),
         "embedding_size": embeddings.shape[1],
         "protocols": protocols,
@@ -96,7 +107,25 @@ def assess(model: ReIDModel, dataset: Dataset, findings: Findings, settings: Eva
             pairs, *([test.tracklets[i].camera for i in side] for side in (rows, test.gallery))
         ),
     }
+    if source:
+        metrics |= _beside_source(source, ranking, test, settings)
+    metrics["headline"] = headline(metrics)
     return Assessment(metrics, model, pairs, _examples(test, embeddings, served))
+
+
+def _stage_summary(record: dict[str, Any]) -> dict[str, Any]:
+    lists = ("losses", "by_person")
+    return {key: value for key, value in record.items() if key not in lists} | {"steps": len(record["losses"])}
+
+
+def _beside_source(source: str, ranking: Ranking, test: Test, settings: Evaluate) -> dict[str, Any]:
+    before = next(iter(test.of_model(load(source, settings.precision)).rankings.values()))
+    accuracy = before.accuracy(settings.ap)
+    own = {"model": source, "rank1": accuracy["rank1"], "mAP": accuracy["mAP"]}
+    return {
+        "source": own | {"intervals": intervals(before, settings.ap)},
+        "change": changes(before, ranking, settings.ap),
+    }
 
 
 def _optional_rankings(test: Test, embeddings: np.ndarray, model: ReIDModel, settings: Evaluate) -> dict[str, Ranking]:

@@ -12,6 +12,7 @@ from keras_reid.data.images import Frame, encode, thumbnail
 from keras_reid.errors import InputError
 from keras_reid.evaluation import plots
 from keras_reid.evaluation.decisions import Pairs
+from keras_reid.evaluation.intervals import comparison_rows
 from keras_reid.models.card import Card
 
 
@@ -58,10 +59,16 @@ def run_page(metrics: Mapping[str, Any], card: Card, pairs: Pairs | None, exampl
     if pairs:
         figures.append(plots.cmc({name: protocol["cmc"] for name, protocol in metrics["protocols"].items()}))
         figures += [plots.histograms(pairs, metrics["thresholds"]), plots.reliability(pairs, calibration)]
-    if card.stages:
-        figures.append(plots.losses(card.stages))
+    if trained := [record for record in card.stages if record["losses"]]:
+        figures.append(plots.losses(trained))
     return _render(
-        "run.html", m=metrics, card=card, calibration=calibration, plots=map(_plot, figures), examples=examples
+        "run.html",
+        m=metrics,
+        card=card,
+        calibration=calibration,
+        comparison=comparison_rows(metrics),
+        plots=map(_plot, figures),
+        examples=examples,
     )
 
 

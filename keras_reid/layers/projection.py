@@ -9,6 +9,7 @@ from keras import ops
 from keras_reid.data.records import group
 from keras_reid.files import Arrays
 from keras_reid.layers.ops import unit_length
+from keras_reid.layers.whitening import Whitening
 from keras_reid.layers.xqda import IDBTCA, XQDA
 
 
@@ -38,6 +39,19 @@ def tap_embedding(blocks: Sequence[Any], normalise: bool) -> Any:
     return ops.concatenate([unit_length(x) / len(blocks) ** 0.5 if normalise else x for x in blocks], 1)
 
 
+def weights_by_sub_model(weights: Arrays) -> dict[str, Arrays]:
+    """Sort weights that are named `sub_model/weight`."""
+    names = group(weights, lambda key: key.partition("/")[0])
+    return {name: {key.partition("/")[2]: weights[key] for key in keys} for name, keys in names.items()}
+
+
+def metric_layer(weights: Arrays, name: str) -> keras.layers.Layer:
+    """Return the layer that one sub-model's weights belong to."""
+    if "directions" in weights:
+        return Whitening(weights, name)
+    return (IDBTCA(name=name) if "landmarks" in weights else XQDA(name=name)).load(weights)
+
+
 class Projection(keras.layers.Layer):
     """Applies each sub-model's metric to pooled features and joins the results, so that their distances add.
 
@@ -51,10 +65,7 @@ class Projection(keras.layers.Layer):
     def __init__(self, weights: Arrays, gains: dict[str, float], kind: str, normalise: bool) -> None:
         super().__init__(name="projection", dtype="float32")
         self.gains, self.kind, self.normalise = gains, kind, normalise
-        self.maps = {}
-        for name, keys in group(weights, lambda key: key.partition("/")[0]).items():
-            own = {key.partition("/")[2]: weights[key] for key in keys}
-            self.maps[name] = (IDBTCA(name=name) if "landmarks" in own else XQDA(name=name)).load(own)
+        self.maps = {name: metric_layer(own, name) for name, own in weights_by_sub_model(weights).items()}
         self.built = True
 
     def blocks(self, pooled: Mapping[str, Any]) -> dict[str, Any]:

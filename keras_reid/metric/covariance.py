@@ -1,5 +1,7 @@
 """Covariances of differences between pairs, from sums over groups."""
 
+from itertools import combinations
+
 import numpy as np
 from scipy import sparse
 
@@ -36,13 +38,34 @@ def pair_covariances(x: np.ndarray, labels: Labels) -> tuple[np.ndarray, np.ndar
     return within, between
 
 
-def camera_gaps(x: np.ndarray, labels: Labels) -> np.ndarray:
-    """Return the mean of δδᵀ, where δ is the gap between one person's means in two views."""
+def _view_means(x: np.ndarray, labels: Labels) -> tuple[np.ndarray, Labels]:
+    """Return each person's mean in each view, ordered by person."""
     people, views = codes(labels.people), codes(labels.views)
     _, first, cells = np.unique(people * (views.max() + 1) + views, return_index=True, return_inverse=True)
     means = group_sums(x, cells) / np.bincount(cells).astype(x.dtype)[:, None]
-    scatter, pairs = _scatter(means, people[first], views[first])
+    return means, Labels(people[first], views[first])
+
+
+def camera_gaps(x: np.ndarray, labels: Labels) -> np.ndarray:
+    """Return the mean of δδᵀ, where δ is the gap between one person's means in two views."""
+    means, cells = _view_means(x, labels)
+    scatter, pairs = _scatter(means, *cells)
     return scatter / pairs
+
+
+def camera_shifts(x: np.ndarray, labels: Labels) -> np.ndarray:
+    """Return the same with each δ replaced by its mean over the people who pass both views, if several do."""
+    means, cells = _view_means(x, labels)
+    shared = np.flatnonzero(np.bincount(cells.views) > 1)  # none where each tracklet is a view
+    rows = [np.flatnonzero(cells.views == view) for view in shared]
+    shifts, pairs = [np.zeros(x.shape[1], x.dtype)], 0
+    for here, there in combinations(rows, 2):
+        both, a, b = np.intersect1d(cells.people[here], cells.people[there], return_indices=True)
+        pairs += len(both)
+        if len(both) > 1:
+            shifts.append((means[here[a]] - means[there[b]]).mean(axis=0) * len(both) ** 0.5)
+    stacked = np.stack(shifts)
+    return stacked.T @ stacked / max(pairs, 1)
 
 
 def view_gaps(x: np.ndarray, labels: Labels) -> np.ndarray:

@@ -1,10 +1,11 @@
 """Choosing each tap's metric, and the taps' weights, on validation people."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
+import scipy.special
 
 from keras_reid.metric.solvers import MU, RIDGE, Choice
 from keras_reid.ranking.cmc import Labels, separation
@@ -13,6 +14,7 @@ from keras_reid.settings.schema import Metric
 RIDGES = (RIDGE, 6e-4, 2e-3)
 MUS = (MU, 1e-3)
 WEIGHT_STEPS = (1.0, 0.5, 2.0, 0.2)
+CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,27 @@ def best(scores: Sequence[np.ndarray]) -> int:
     return int(np.argmax([lead.mean() - lead.std() / np.sqrt(len(lead)) for lead in leads]))
 
 
-def choose_shares(distances: dict[str, np.ndarray], labels: Labels) -> dict[str, float]:
-    """Return each tap's share of the distance, moving one at a time from equal shares."""
-    weights = dict.fromkeys(distances, 1.0)
+def separations(matrices: Iterable[np.ndarray], labels: Sequence[Labels]) -> np.ndarray:
+    """Return each validation person's score, given each fold's distances and labels."""
+    return np.concatenate([separation(matrix, own) for matrix, own in zip(matrices, labels, strict=True)])
+
+
+def choose_weights(
+    distances: Mapping[str, Sequence[np.ndarray]], labels: Sequence[Labels], weights: dict[str, float]
+) -> dict[str, float]:
+    """Return each tap's weight, moving one at a time from the first `weights`. Distances and labels are by fold."""
+
+    def fused(trial: dict[str, float]) -> list[np.ndarray]:
+        return [np.sum([trial[tap] * distances[tap][fold] for tap in trial], axis=0) for fold in range(len(labels))]
+
     for tap in distances if len(distances) > 1 else ():
-        trials = [weights | {tap: step} for step in WEIGHT_STEPS]
-        fused = (np.sum([trial[name] * distances[name] for name in trial], axis=0) for trial in trials)
-        weights = trials[best([separation(matrix, labels) for matrix in fused])]
-    return {tap: weight / sum(weights.values()) for tap, weight in weights.items()}
+        trials = [weights | {tap: weights[tap] * step} for step in WEIGHT_STEPS]
+        weights = trials[best([separations(fused(trial), labels) for trial in trials])]
+    return weights
+
+
+def is_ahead(scores: Sequence[float], rival: Sequence[float]) -> bool:
+    """Return whether the same people score better than under the rival, by a one-sided paired t-test."""
+    leads = np.subtract(scores, rival)
+    margin = scipy.special.stdtrit(len(leads) - 1, CONFIDENCE) * leads.std(ddof=1) / np.sqrt(len(leads))
+    return bool(leads.mean() > margin)

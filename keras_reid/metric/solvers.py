@@ -27,10 +27,13 @@ class Choice:
     kernel: str = "linear"
     mu: float = MU
     size: int = 0  # of the subspace that (IDB-)TCA or KISSME's PCA keeps
+    prior: int = 0  # how many people the source's metric counts for, in an update of it
 
     def __str__(self) -> str:
         if self.method == "euclidean":
             return "Euclidean"
+        if self.prior:
+            return f"the source's metric, updated (prior of {self.prior} people)"
         if self.method == "kissme":
             return f"KISSME (PCA to {self.size})"
         xqda = f"XQDA (ridge {self.ridge:g})"

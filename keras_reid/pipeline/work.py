@@ -62,7 +62,7 @@ def calibrate(out: TrainedModel, job: Job, features: Features, metric: FittedMet
 
 def bless(out: Blessing, settings: Pipeline, model: TrainedModel, test: Examples, served: str) -> None:
     candidate, dataset, version = load(model.path, "float32"), test.load(), Path(served)
-    assess(candidate, dataset, check_dataset(dataset), Evaluate(model=candidate.origin)).write(out.path)
+    assess(candidate, dataset, check_dataset(dataset), Evaluate(model=candidate.origin), settings.model).write(out.path)
     rival = Rival(version.name, metadata_of(version), partial(served_embeddings, version)) if served else None
     out.write("verdict", verdict(candidate, rival, dataset, settings.tolerance, settings.min_rank1) | {"rival": served})
 

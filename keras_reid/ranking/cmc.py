@@ -24,6 +24,7 @@ class Labels(NamedTuple):
 @dataclass(frozen=True)
 class Ranking:
     hits: list[np.ndarray]  # for each query, the rising 1-based ranks of its true matches
+    people: np.ndarray  # each query's person
 
     @property
     def first_hits(self) -> np.ndarray:
@@ -71,7 +72,7 @@ def rank(blocks: Iterable[np.ndarray], query: Labels, gallery: Labels) -> Rankin
         strangers[own] = np.inf
         strangers.sort()
         hits.append(strangers.searchsorted(matches, side="right") + np.arange(1, len(matches) + 1))
-    return Ranking(hits)
+    return Ranking(hits, query.people)
 
 
 def pair_masks(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
@@ -79,6 +80,12 @@ def pair_masks(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
     crossing = labels.views[:, None] != labels.views
     same = labels.people[:, None] == labels.people
     return crossing & same, crossing & ~same
+
+
+def matchable_people(labels: Labels) -> np.ndarray:
+    """Return the people who are in more than one view."""
+    people, views = np.unique(np.unique(np.stack(labels), axis=1)[0], return_counts=True)
+    return people[views > 1]
 
 
 def separation(matrix: np.ndarray, labels: Labels) -> np.ndarray:

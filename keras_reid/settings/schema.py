@@ -112,6 +112,7 @@ class Training(Group):
     erase: float = option(0.0, "share of images with a random patch erased", ge=0, le=1)
     flip: bool = option(True, "mirror half of the images")
     keep_worse: bool = option(False, "keep a stage even if it hurts on validation people")
+    keep_source: bool = option(True, "build on the heads, metric and thresholds of model=; false fits them anew")
     validation_share: float = option(0.15, "share of training people held out of every stage", ge=0, le=0.5)
     max_people: int = option(0, "train on no more than this many people; 0 takes all", ge=0)
 

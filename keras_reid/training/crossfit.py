@@ -13,7 +13,7 @@ from keras_reid.ranking.cmc import pair_masks
 from keras_reid.ranking.distances import distances
 from keras_reid.training.fitting import Fitter
 
-FOLDS = 2
+MOST_PRIOR_PEOPLE = 10  # the source was calibrated on other cameras, and under another metric
 
 
 def cohort_of(fitter: Fitter, projection: Projection) -> np.ndarray:
@@ -25,19 +25,17 @@ def cohort_of(fitter: Fitter, projection: Projection) -> np.ndarray:
 
 
 def cross_calibrate(fitter: Fitter, plan: Plan) -> dict[str, Calibration]:
-    """Calibrate each scorer on validation people, each half scored by a metric fitted on everyone else.
+    """Calibrate each scorer on held-out people, each fold scored by a metric fitted on everyone else.
 
     Those metrics have seen nearly as many people as the final one, and share its distance scale.
     """
-    samples, metric = fitter.samples, fitter.metric
-    people = np.unique(samples.labels.people[samples.held_out])
-    if not len(people):
-        return {"distance": Calibration()} | (
-            {"kernel": Calibration(slope=4.0, intercept=0.0)} if metric.cohort else {}
-        )
+    samples, metric, folds = fitter.samples, fitter.metric, fitter.calibration_folds()
+    # These belong to the source's embedding.
+    prior = fitter.calibration_prior.model_copy(update={"quality_shifts": []})
+    if not folds:
+        return {"distance": prior} | ({"kernel": Calibration(slope=4.0, intercept=0.0)} if metric.cohort else {})
     same, different = defaultdict(list), defaultdict(list)
-    for fold in range(FOLDS):
-        rows = np.isin(samples.labels.people, people[fold::FOLDS])
+    for rows in folds:
         projection = fitter.fit(plan, ~rows).projection()
         pooled, labels = samples.tracklets(rows, fitter.descriptor.pooling)
         x = np.asarray(projection(pooled))
@@ -49,7 +47,29 @@ def cross_calibrate(fitter: Fitter, plan: Plan) -> dict[str, Calibration]:
         for scorer, matrix in matrices.items():
             same[scorer].append(matrix[is_same])
             different[scorer].append(matrix[is_different])
-    return {
-        scorer: calibrate(np.concatenate(same[scorer]), np.concatenate(different[scorer]), len(people))
-        for scorer in same
+    people = len(np.unique(samples.labels.people[np.any(folds, axis=0)]))
+    own = {
+        scorer: calibrate(np.concatenate(same[scorer]), np.concatenate(different[scorer]), people) for scorer in same
     }
+    return own | {"distance": blended(prior, own["distance"])}
+
+
+def blended(prior: Calibration, own: Calibration) -> Calibration:
+    """Return the mean of the source's calibration and the new people's, weighed by their numbers."""
+    if not prior.people:
+        return own
+    share = own.people / (own.people + min(prior.people, MOST_PRIOR_PEOPLE))
+
+    def mean(of_prior: float, of_own: float) -> float:
+        return (1 - share) * of_prior + share * of_own
+
+    rates = min(prior.rates, own.rates)  # those that reach lower
+    return Calibration(
+        slope=mean(prior.slope, own.slope),
+        intercept=mean(prior.intercept, own.intercept),
+        people=prior.people + own.people,
+        same_pairs=prior.same_pairs + own.same_pairs,
+        different_pairs=prior.different_pairs + own.different_pairs,
+        rates=rates,
+        thresholds=[mean(prior.threshold(rate), own.threshold(rate)) for rate in rates],
+    )

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -13,26 +14,32 @@ from keras_reid.data.checks import image_digest, label_digest, without
 from keras_reid.data.images import read_image
 from keras_reid.data.records import Dataset, evenly, people_of
 from keras_reid.models import stored
-from keras_reid.models.backbones.registry import HEAD_TAP, NO_BACKBONE
+from keras_reid.models.backbones.registry import BACKBONES, HEAD_TAP, NO_BACKBONE
 from keras_reid.models.card import Card
 from keras_reid.models.features import TRAINED_PARTS, FeatureExtractor
 from keras_reid.models.model import stored_model
 from keras_reid.models.stored import COHORT, HEAD_PREFIX, METRIC, NETWORK, StoredModel, prefixed
 from keras_reid.models.stream import Streamer
 from keras_reid.models.weights import base_weights, network_weights
-from keras_reid.settings.schema import Train
+from keras_reid.settings.schema import Network, Train
 from keras_reid.training.cluster import cluster
 from keras_reid.training.crossfit import cohort_of, cross_calibrate
 from keras_reid.training.fitting import Fitter, LearnedMetric
 from keras_reid.training.people import People
 from keras_reid.training.samples import Samples
 from keras_reid.training.schedule import seconds_for, steps_for
-from keras_reid.training.stages import Trainer, history_of
+from keras_reid.training.stages import Trainer, history_of, skips_stages
+from keras_reid.training.tuning import fitter_for
 
 LOMO_HEIGHTS = (128, 160)
 TIMED_IMAGES = 16
 LONG_RUN_STEPS = 150
 MAX_HASHED_TRACKLETS = 5000
+
+
+def _same_heads(a: Network, b: Network) -> bool:
+    is_as_wide = a.width == b.width or not (a.backbone in BACKBONES and BACKBONES[a.backbone].keeps_columns)
+    return is_as_wide and (a.head, a.stripes, a.parts) == (b.head, b.stripes, b.parts)
 
 
 class Job:
@@ -60,14 +67,17 @@ class Job:
         network = network.replace(width=network.width or max(network.height * 3 // 8, 40))
         self.settings = settings.replace(network=network)
         self.source = stored_model(settings.model) if settings.model else None
-        self.start = stored.without(network_weights(self.source), HEAD_PREFIX) if self.source else base_weights(network)
+        self.prior = self.source if settings.training.keep_source else None
+        self.start = network_weights(self.source) if self.source else base_weights(network)
+        if not (self.prior and _same_heads(self.prior.card.network, network)):
+            self.start = stored.without(self.start, HEAD_PREFIX)
 
     def schedule(self) -> None:
         """Turn epochs or minutes into each stage's steps, and say how long the stages still to run will take."""
         settings, last, done = self.settings, self.settings.last_stage, len(history_of(self.checkpoint))
         steps = steps_for(settings.training, sum(len(tracklet.frames) for tracklet in self.people.train))
         budgeted = settings.minutes and settings.network.backbone != NO_BACKBONE and not all(settings.training.steps)
-        if budgeted or sum(steps[max(done, 1) : last]) > LONG_RUN_STEPS:
+        if (budgeted or sum(steps[max(done, 1) : last]) > LONG_RUN_STEPS) and not skips_stages(settings, self.people):
             forward = cluster().agreed(self._forward_seconds())
             if budgeted:  # A run that stops at stage 1 for now keeps its budget for stages 2 and 3.
                 factor = 60 * settings.minutes / seconds_for(steps, range(1, last + 1 if last > 1 else 4), forward)
@@ -91,13 +101,13 @@ class Job:
 
     @cached_property
     def trainer(self) -> Trainer:
-        return Trainer(self.settings, self.people, self.start, self.checkpoint)
+        return Trainer(self.settings, self.people, self.start, self.checkpoint, self.prior)
 
     def samples(self) -> Samples:
-        return self.trainer.cache.samples(self.settings.metric.samples)
+        return replace(self.trainer.cache.samples(self.settings.metric.samples), learned_from=self.trainer.has_learned)
 
     def fitter(self, samples: Samples) -> Fitter:
-        return Fitter(samples, self.settings.descriptor, self.settings.metric)
+        return fitter_for(samples, self.settings.descriptor, self.settings.metric, self.prior)
 
     def finish(self) -> StoredModel:
         """Take the steps after the stages."""
@@ -113,7 +123,7 @@ class Job:
         card = Card(
             recipe=settings.recipe,
             network=settings.network,
-            descriptor=settings.descriptor,
+            descriptor=self.trainer.cache.settings.descriptor,
             metric={tap: str(choice) for tap, choice in metric.plan.choices.items()},
             gains=metric.gains,
             normalise=metric.normalise,
@@ -125,7 +135,7 @@ class Job:
             seen_images=sorted({image_digest(t.frames[0]) for t in evenly(seen, MAX_HASHED_TRACKLETS)}),
             stages=history,
         )
-        network = stored.without(self.trainer.weights, f"{HEAD_PREFIX}classifier")
+        network = stored.without(self.trainer.cache.weights, f"{HEAD_PREFIX}classifier")
         arrays = prefixed(network, NETWORK) | prefixed(metric.weights, METRIC)
         if settings.metric.cohort:
             arrays[COHORT] = cohort_of(fitter, metric.projection())

@@ -1,6 +1,5 @@
 """The training loop, with its checkpoints."""
 
-import importlib.util
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +11,7 @@ import tensorflow as tf
 from keras_reid.console import log, track
 from keras_reid.errors import InputError
 from keras_reid.files import Arrays, read_header, read_tensors, write_tensors
+from keras_reid.training.board import LossBoard
 from keras_reid.training.learner import Learner
 
 
@@ -24,13 +24,12 @@ def run_steps(learner: Learner, batches: Callable[[range], Any], checkpoint: Pat
         losses = read_header(checkpoint)["losses"]
         log(f"{label}: resuming at step {len(losses)}")
     steps = range(len(losses), settings.training.steps[learner.stage - 1])
-    board = _board(checkpoint.parent / "tensorboard") if writes else tf.summary.create_noop_writer()
+    board = LossBoard(checkpoint.parent / "tensorboard" if writes else None, f"loss/stage{learner.stage}")
     saved = time.monotonic()
     for step, batch in zip(track(steps, label, len(steps)), batches(steps), strict=True):
         losses.append(float(learner.step(batch, tf.constant(step))))
         _require_finite({"loss": np.array(losses[-1])}, label, step)
-        with board.as_default(step):
-            tf.summary.write(f"loss/stage{learner.stage}", losses[-1], metadata=SCALAR)
+        board.write(step, losses[-1])
         if time.monotonic() - saved >= settings.checkpoint_seconds:
             state = _require_finite(learner.state(), label, step)
             if writes:
@@ -39,15 +38,6 @@ def run_steps(learner: Learner, batches: Callable[[range], Any], checkpoint: Pat
     board.close()
     _require_finite(learner.learned(), label, steps.stop)
     return losses
-
-
-SCALAR = tf.compat.v1.SummaryMetadata(plugin_data={"plugin_name": "scalars"}, data_class="DATA_CLASS_SCALAR")
-
-
-def _board(folder: Path) -> Any:
-    if importlib.util.find_spec("tensorboard"):
-        return tf.summary.create_file_writer(str(folder))
-    return tf.summary.create_noop_writer()
 
 
 def _require_finite(arrays: Arrays, label: str, step: int) -> Arrays:

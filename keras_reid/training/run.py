@@ -10,7 +10,7 @@ import yaml
 from keras_reid.errors import InputError
 from keras_reid.files import FORMAT_VERSION, digest, file_digest, visible, write_json, write_text
 from keras_reid.models.backbones.registry import BACKBONES, taps_of
-from keras_reid.models.card import model_file, read_card
+from keras_reid.models.card import Card, model_file, read_card
 from keras_reid.settings.parse import Values, check, flatten, merge, read_yaml
 from keras_reid.settings.recipe import recipe
 from keras_reid.settings.schema import Train
@@ -26,13 +26,15 @@ def absolute(path: str) -> str:
 
 
 def layered(values: Values, schema: type[T]) -> T:
-    """Return the recipe, overridden by the source model's network, overridden by the user's values."""
+    """Return the recipe, overridden by the source model's settings, overridden by the user's values."""
     asked, inherited = check(schema, values), {}
     name = asked.recipe
     if asked.model:
         card = read_card(asked.model)
         name = values.get("recipe", card.recipe)
         inherited = {"network": card.network.model_dump()}
+        if asked.training.keep_source:
+            inherited |= _kept_from(card, check(schema, recipe(name)))
     settings = check(schema, recipe(name), inherited, values)
     for key in SOURCE_DECIDES if inherited else ():
         if getattr(settings.network, key) != inherited["network"][key]:
@@ -47,6 +49,16 @@ def layered(values: Values, schema: type[T]) -> T:
         settings = settings.replace(descriptor=settings.descriptor.replace(taps=[]))
     taps_of(network, settings.descriptor)
     return _with_absolute_paths(settings)
+
+
+def _kept_from(source: Card, usual: Train) -> Values:
+    """Return the settings under which the source's metric still applies. The recipe may add taps to it."""
+    added = {key: True for key in ("heads", "lomo") if getattr(usual.descriptor, key)}
+    return {
+        "descriptor": source.descriptor.model_dump() | added,
+        "metric": {"normalise": source.normalise},
+        "training": {"keep_worse": False},
+    }
 
 
 def _with_absolute_paths(settings: T) -> T:
@@ -84,7 +96,17 @@ class Run:
 
     @property
     def settings(self) -> Train:
-        return check(Train, read_yaml(self.config))
+        # A run whose settings lack the key began with new heads, and must end so.
+        return check(Train, {"training": {"keep_source": False}}, read_yaml(self.config))
+
+    @property
+    def source_model(self) -> str:
+        """The model that the run was fine-tuned from, if there is one and it is still as it was."""
+        settings = self.settings
+        try:
+            return settings.model if start_digest(settings) == self.record["first_weights"] else ""
+        except InputError:  # It has been moved or removed.
+            return ""
 
     def settings_for(self, values: Values) -> Train:
         """Return the settings of a new run, or the stored ones if `values` do not contradict them."""

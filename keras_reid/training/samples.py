@@ -30,6 +30,7 @@ class Samples:
     labels: Labels
     tracklet_ids: np.ndarray  # rising
     held_out: np.ndarray  # whether each sample is of a validation person
+    learned_from: bool = True  # whether the network has learned from the other people, who then look too easy
 
     def of_taps(self, taps: Collection[str]) -> "Samples":
         return replace(self, pooled={tap: x for tap, x in self.pooled.items() if tap in taps})
@@ -41,12 +42,14 @@ class Samples:
         return {tap: np.asarray(x) for tap, x in pooled.items()}, self.labels.take(np.flatnonzero(rows)[first])
 
     def save(self, path: Path) -> None:
-        write_tensors(path, self.pooled, {"rows": np.stack([*self.labels, self.tracklet_ids, self.held_out]).tolist()})
+        rows = np.stack([*self.labels, self.tracklet_ids, self.held_out]).tolist()
+        write_tensors(path, self.pooled, {"rows": rows, "learned_from": self.learned_from})
 
     @classmethod
     def read(cls, path: Path) -> "Samples":
-        people, views, tracklet_ids, held_out = np.array(read_header(path)["rows"])
-        return cls(read_tensors(path), Labels(people, views), tracklet_ids, held_out > 0)
+        header = read_header(path)
+        people, views, tracklet_ids, held_out = np.array(header["rows"])
+        return cls(read_tensors(path), Labels(people, views), tracklet_ids, held_out > 0, header["learned_from"])
 
 
 class FeatureCache:

@@ -11,7 +11,10 @@ from keras_reid.console import log
 from keras_reid.data.records import Tracklet
 from keras_reid.data.sampling import Sampler, thinned
 from keras_reid.files import Arrays, read_header, read_tensors, write_tensors
+from keras_reid.metric.selection import Plan, is_ahead
 from keras_reid.metric.solvers import Choice
+from keras_reid.models.backbones.registry import HEAD_TAP
+from keras_reid.models.stored import HEAD_PREFIX, StoredModel, holds
 from keras_reid.ranking.cmc import rank, separation
 from keras_reid.settings.schema import STAGES, Descriptor, Metric, Train
 from keras_reid.training.cluster import cluster
@@ -21,6 +24,7 @@ from keras_reid.training.learner import Learner
 from keras_reid.training.loop import run_steps
 from keras_reid.training.people import People
 from keras_reid.training.samples import FeatureCache
+from keras_reid.training.tuning import fitter_for
 
 JUDGING_SAMPLES, JUDGING_FRAMES = 2000, 4000
 
@@ -38,40 +42,83 @@ def history_of(checkpoint: Path | None) -> list[dict[str, Any]]:
     return read_header(checkpoint)["history"] if checkpoint else []
 
 
-class Trainer:
-    """Takes a network from its starting weights, or a finished stage's checkpoint, through later stages."""
+def needs_proof(settings: Train) -> bool:
+    """Whether a source model's network stays as it is unless a stage is clearly better on validation people."""
+    return bool(settings.model) and settings.training.keep_source and not settings.training.keep_worse
 
-    def __init__(self, settings: Train, people: People, start: Arrays, checkpoint: Path | None = None) -> None:
-        self.settings, self.people, self.start = settings, people, start
+
+def skips_stages(settings: Train, people: People) -> bool:
+    return needs_proof(settings) and not people.validation
+
+
+class Trainer:
+    """Takes a network from its starting weights, or a finished stage's checkpoint, through later stages.
+
+    Attributes:
+        cache: describes people with the network as the model would have it now.
+    """
+
+    def __init__(
+        self,
+        settings: Train,
+        people: People,
+        start: Arrays,
+        checkpoint: Path | None = None,
+        prior: StoredModel | None = None,
+    ) -> None:
+        self.settings, self.people, self.start, self.prior = settings, people, start, prior
         self.learned: Arrays = read_tensors(checkpoint) if checkpoint else {}
         self.history = history_of(checkpoint)
-        self.cache = FeatureCache(settings, people, self.weights)
+        self.cache = FeatureCache(settings, people, self.weights) if self.has_learned else self._source_cache()
 
     @property
     def weights(self) -> Arrays:
+        """Where the next stage starts."""
         return self.start | self.learned
 
+    @property
+    def has_learned(self) -> bool:
+        """Whether the model takes the trained weights. New heads alone are only a start for the later stages."""
+        return not needs_proof(self.settings) or any(record["kept"] for record in self.history[1:])
+
+    def _source_cache(self) -> FeatureCache:
+        descriptor = self.settings.descriptor
+        if not holds(self.start, HEAD_PREFIX):
+            descriptor = descriptor.replace(heads=False, taps=[tap for tap in descriptor.taps if tap != HEAD_TAP])
+        return FeatureCache(self.settings.replace(descriptor=descriptor), self.people, self.start)
+
     def run_next_stage(self, folder: Path) -> None:
-        stage, began, writes = len(self.history) + 1, time.monotonic(), cluster().is_chief
+        stage, began = len(self.history) + 1, time.monotonic()
         unfinished = folder / f"stage-{stage}-unfinished.safetensors"
-        learner, inputs = self._prepare(stage)
-        losses = run_steps(learner, inputs, unfinished, writes)
-        learned = self.learned | learner.learned()
-        if stage == 1:  # which is always kept
-            cache = self.cache
-            cache.use_heads(self.start | learned)
+        if skips_stages(self.settings, self.people):
+            record = {"losses": [], "kept": False}
         else:
-            cache = FeatureCache(self.settings, self.people, self.start | learned)
-        record = {"stage": stage, "losses": losses, **self._judge(cache)}
-        earlier = [past["separation"] for past in self.history if past["kept"] and "separation" in past]
-        record["kept"] = self.settings.training.keep_worse or not earlier or record["separation"] >= earlier[-1]
-        if record["kept"]:
-            self.learned, self.cache = learned, cache
-        self.history.append(record | {"seconds": time.monotonic() - began})
+            record = self._train(stage, unfinished)
+        self.history.append({"stage": stage, **record, "seconds": time.monotonic() - began})
         log(_summary(self.history[-1]))
-        if writes:
+        if cluster().is_chief:
             write_tensors(checkpoint_of(folder, stage), self.learned, {"history": self.history})
             unfinished.unlink(missing_ok=True)
+
+    def _train(self, stage: int, unfinished: Path) -> dict[str, Any]:
+        learner, inputs = self._prepare(stage)
+        losses = run_steps(learner, inputs, unfinished, cluster().is_chief)
+        learned = self.learned | learner.learned()
+        cache = self.cache if stage == 1 else FeatureCache(self.settings, self.people, self.start | learned)
+        if stage == 1 and self.has_learned:
+            cache.use_heads(self.start | learned)
+        scores = self._judge(cache)
+        if kept := self._is_kept(scores):
+            self.learned, self.cache = learned, cache
+        return {"losses": losses, **scores, "kept": kept}
+
+    def _is_kept(self, scores: dict[str, Any]) -> bool:
+        earlier = [past for past in self.history if past["kept"] and "separation" in past]
+        if self.settings.training.keep_worse or not earlier:
+            return True
+        if needs_proof(self.settings):
+            return bool(cluster().agreed(is_ahead(scores["by_person"], earlier[-1]["by_person"])))
+        return scores["separation"] >= earlier[-1]["separation"]
 
     def _prepare(self, stage: int) -> tuple[Learner, Any]:
         settings, strategy = self.settings, cluster().strategy
@@ -93,22 +140,32 @@ class Trainer:
         draws = training.steps[0] * training.people * training.images
         return thinned(self.people.train, min(max(draws // 2, JUDGING_FRAMES), self.cache.frames_that_fit()))
 
-    def _judge(self, cache: FeatureCache) -> dict[str, float]:
-        """Score the validation people under a fixed XQDA, so that metric settings never change training."""
+    def _judge(self, cache: FeatureCache) -> dict[str, Any]:
+        """Score the validation people under fixed metric settings, so that the run's own never change training."""
         if not self.people.validation:
             return {}
         samples = cache.samples(JUDGING_SAMPLES, JUDGING_FRAMES)
-        fitter, labels = Fitter(samples, Descriptor(), Metric(whiten=0)), samples.labels.take(samples.held_out)
-        matrix = np.sum([next(fitter.trial_distances(tap, [Choice()])) for tap in fitter.taps], axis=0)
+        if self.prior:
+            metric = Metric(normalise=self.prior.card.normalise)
+            fitter = fitter_for(samples, self.settings.descriptor, metric, self.prior)
+        else:
+            fitter = Fitter(samples, Descriptor(), Metric(whiten=0))
+        plain = Plan(dict.fromkeys(fitter.taps, Choice()), dict.fromkeys(fitter.taps, 1 / len(fitter.taps)))
+        matrix = fitter.validation_distances(fitter.choose() if self.prior else plain)
+        labels = samples.labels.take(samples.held_out)
+        by_person = separation(matrix, labels)
         return {
-            "separation": cluster().agreed(separation(matrix, labels).mean()),
+            "separation": cluster().agreed(by_person.mean()),
+            "by_person": by_person.round(4).tolist(),
             "validation_rank1": rank([matrix], labels, labels).accuracy()["rank1"],
         }
 
 
 def _summary(record: dict[str, Any]) -> str:
+    if not record["losses"]:
+        return f"Stage {record['stage']} is skipped: with no validation people, nothing could show that it helps."
     text = f"Stage {record['stage']}: {len(record['losses'])} steps in {record['seconds']:.0f} s"
     text += f", loss {np.mean(record['losses'][-10:]):.2f}"
     if "separation" in record:
         text += f", validation rank-1 {record['validation_rank1']:.1f}, separation {record['separation']:.3f}"
-    return text + ("" if record["kept"] else ". It hurt on validation people and is not kept.")
+    return text + ("" if record["kept"] else ". It did not prove better on validation people, and is not kept.")
