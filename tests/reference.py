@@ -112,3 +112,15 @@ def rerank(queries, gallery, k1=20, k2=6, original=0.3):
     a, b = codes[: len(queries), None], codes[len(queries) :]
     jaccard = 1 - np.minimum(a, b).sum(2) / np.maximum(a, b).sum(2)
     return (1 - original) * jaccard + original * d[: len(queries), len(queries) :]
+
+
+def camera_shifts(x, people, cameras):
+    """Return the mean of δδᵀ over people and pairs of cameras, with each δ replaced by its pair's mean."""
+    total, count = 0, 0
+    for a, b in combinations(np.unique(cameras), 2):
+        both = set(people[cameras == a]) & set(people[cameras == b])
+        gaps = [x[(people == p) & (cameras == a)].mean(0) - x[(people == p) & (cameras == b)].mean(0) for p in both]
+        count += len(gaps)
+        if len(gaps) > 1:
+            total = total + len(gaps) * np.outer(np.mean(gaps, 0), np.mean(gaps, 0))
+    return total / count

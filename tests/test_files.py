@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from stand_ins import STORED_MODEL, StandIn, contents, picture, saved, stand_ins  # noqa: F401
-from support import cli, frames
+from support import TINY, cli, frames
 
 import keras_reid
 from keras_reid import Gallery, InputError
@@ -22,6 +22,7 @@ from keras_reid.api.link_outputs import LinkOutputs
 from keras_reid.errors import writing
 from keras_reid.files import Scratch, atomic, file_digest, locked
 from keras_reid.runtime import muted
+from keras_reid.training.board import LossBoard
 
 STOPPED_COMMAND = """
 import os, pathlib, sys, time
@@ -119,6 +120,24 @@ def test_a_full_disk_in_export_is_named_and_leaves_nothing(tmp_path, format):
         keras_reid.export(STORED_MODEL, tmp_path / "new/lobby", format=format, **values)
     assert (caught.value.errno, (tmp_path / "new").exists()) == (errno.EFBIG, False)
     assert keras_reid.delete(gallery.folder, person="ann") == (1, [])
+
+
+def test_a_full_disk_ends_tensorboards_logs_and_nothing_else(tmp_path, capsys):
+    for room in (0, 500):  # for its first record, and for later ones
+        with files_of_at_most(room):
+            board = LossBoard(tmp_path / f"logs-{room}", "loss")
+            for step in range(100):
+                board.write(step, 1.0)
+            board.close()
+        assert capsys.readouterr().err.count(f"logs-{room}") == 1
+
+
+@pytest.mark.parametrize(("room", "name"), [(100, "run.json"), (10_000, "stage-1"), (200_000, "model.safetensors")])
+def test_a_full_disk_in_training_is_named_and_the_run_carries_on(network, tmp_path, capsys, room, name):
+    with files_of_at_most(room):
+        status, _, errors = cli(capsys, "train", data=network, out=tmp_path, stage=1, **TINY)
+    assert (status, name in errors.splitlines()[-1], "Traceback" in errors) == (1, True, False), errors
+    assert cli(capsys, "train", data=network, out=tmp_path, stage=1, **TINY)[0] == 0
 
 
 def test_other_failures_are_not_taken_for_a_full_disk(tmp_path):
