@@ -54,7 +54,7 @@ def test_four_people_keep_the_network_the_thresholds_and_the_accuracy(run, model
     tuned, metrics = keras_reid.load(tmp_path, "float32"), metrics_of(tmp_path)
     assert (status, errors.count("is skipped")) == (0, 3)
     assert same_network(tuned, model)
-    assert tuned.threshold(0.3) == model.threshold(0.3)
+    assert 0.7 * model.threshold(0.3) < tuned.threshold(0.3) <= model.threshold(0.3)
     assert 0.9 < np.corrcoef(strangers(tuned), strangers(model))[0, 1] < 0.9999
     assert metrics["mAP"] > metrics["source"]["mAP"] - 3
     alone = keras_reid.evaluate(run, manifest(4, 30), out=tmp_path / "source")
@@ -116,7 +116,7 @@ def test_a_kernel_source_keeps_its_landmarks_and_its_scale(network, manifest, tm
 
 
 def test_a_euclidean_source_is_whitened_twice_saved_and_exported(network, manifest, tmp_path):
-    plain = TINY | {"metric.method": "euclidean", "descriptor.heads": False, "recipe": "fast", "stage": 1}
+    plain = TINY | {"metric.method": "euclidean", "recipe": "fast", "stage": 1}
     source = keras_reid.train(network, out=tmp_path / "0", **plain)
     for turn in (1, 2):
         tuned = keras_reid.train(

@@ -18,7 +18,7 @@ from keras_reid.metric.solvers import Choice, Problem
 from keras_reid.metric.update import SHIFT_PRIOR_PEOPLE, UPDATES, WHITENING, Update, whitening
 from keras_reid.ranking.cmc import Labels, Ranking, rank
 from keras_reid.ranking.distances import distances
-from keras_reid.training.crossfit import blended
+from keras_reid.training.inheritance import blended, tightened
 
 XQDA = Choice()
 
@@ -50,7 +50,7 @@ def test_an_update_is_xqda_on_the_summed_covariances(size, choice):
     stack = np.hstack([source["projection"] / np.sqrt(1 - 1 / ratios), np.eye(size)])
     within, between = reference.pair_covariances(x @ stack, people, cameras)
     unit, ridge = np.trace(within[:5, :5]) / 5, [choice.ridge * np.trace(within[5:, 5:])] * size
-    shifts = 8 / SHIFT_PRIOR_PEOPLE * reference.camera_shifts(x @ stack, people, cameras)
+    shifts = 8 / SHIFT_PRIOR_PEOPLE * np.pad(reference.camera_shifts(x @ stack[:, :5], people, cameras), (0, size))
     within = np.diag([unit] * 5 + ridge) + 8 / choice.prior * within + shifts
     between = np.diag([*unit * ratios, *ridge]) + 8 / choice.prior * between
     expected = unit * reference.quadratic_distances(unseen @ stack, reference.xqda_matrix(within, between))
@@ -126,6 +126,17 @@ def test_a_calibration_moves_from_the_sources_as_people_are_added():
     assert many.threshold(0.1) == pytest.approx(own.threshold(0.1), abs=0.05)
     assert few.supports(0.001)
     assert few.thresholds == sorted(few.thresholds)
+
+
+def test_inherited_thresholds_tighten_where_strangers_are_nearer_and_never_loosen():
+    random = np.random.default_rng(0)
+    prior, strangers = calibrate(random.normal(1, 0.2, 200), random.normal(2, 0.2, 20000), 200), np.array([1.0])
+    few, many = (tightened(prior, strangers, people) for people in (4, 1000))
+    assert prior.threshold(0.01) > few.threshold(0.01) > many.threshold(0.01)
+    assert (many.threshold(0.01), many.even_odds) == pytest.approx(
+        (prior.threshold(0.01) / 2, prior.even_odds / 2), 0.02
+    )
+    assert tightened(prior, 3 * strangers, 1000) == prior
 
 
 @pytest.mark.parametrize(("right", "people"), [(3, 3), (0, 5), (41, 60)])

@@ -12,7 +12,6 @@ import csv
 import json
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +22,7 @@ from keras_reid import runtime
 runtime.start()
 
 from keras_reid.data.records import Dataset, Tracklet, people_of  # noqa: E402
+from keras_reid.data.splits import assign  # noqa: E402
 from keras_reid.datasets import labelled_dataset  # noqa: E402
 from keras_reid.evaluation.testing import Test  # noqa: E402
 from keras_reid.files import Arrays, digest, read_tensors, write_tensors  # noqa: E402
@@ -59,6 +59,7 @@ class StoredFeatures:
     def save(self) -> None:
         if len(self.known) > self.stored:
             write_tensors(self.path, self.known, {})
+            self.stored = len(self.known)
 
 
 def draws(data: Path, name: str, people: int, count: int) -> Iterator[Dataset]:
@@ -67,10 +68,10 @@ def draws(data: Path, name: str, people: int, count: int) -> Iterator[Dataset]:
     tracklets = dataset.test if name == "cuhk01" else dataset.tracklets  # The presets saw CUHK01's other half.
     everyone = sorted(people_of(tracklets))[: MOST_PEOPLE.get(name)]
     tested = len(everyone) - max(n for n in PEOPLE if len(everyone) - n >= LEAST_TESTED)
+    probe = next((t.camera for t in dataset.of("query")), "")  # where the set's own protocol has one
     for seed in range(count if people + tested <= len(everyone) else 0):
         order = np.random.default_rng([seed, people]).permutation(everyone).tolist()
-        sides = dict.fromkeys(order[:people], "train") | dict.fromkeys(order[-tested:], "test")
-        yield Dataset(name, [replace(t, split=sides[t.person]) for t in tracklets if t.person in sides])
+        yield Dataset(name, [t for t in assign(tracklets, (order[:people], order[-tested:]), probe) if t.split])
 
 
 def measure(model: StoredModel, test: Test, features: StoredFeatures) -> tuple[float, float, float]:
@@ -96,9 +97,8 @@ def refits(data: Path, cache: Path, model: str, name: str, counts: Sequence[int]
             job.trainer.cache.features = features
             results.append([measure(stored, Test(dataset), features) for stored in (job.source, job.finish())])
         if results:
+            features.save()
             yield people, np.array(results)
-    if features:
-        features.save()
 
 
 def _marked(change: float, people: int, name: str) -> str:

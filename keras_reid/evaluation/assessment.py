@@ -77,7 +77,7 @@ def assess(model: ReIDModel, dataset: Dataset, findings: Findings, settings: Eva
         metrics["notes"].append("No validation people calibrated this model: its probability is a fixed default.")
     if any(not record["losses"] for record in card.stages):
         metrics["notes"].append(
-            "With no validation people the network was not trained, and the thresholds are the source model's."
+            "With no validation people the network was not trained, and the thresholds come from the source model."
         )
     if not dataset.testable:
         return Assessment(metrics, model)

@@ -47,9 +47,10 @@ class Update:
         self.basis = linear_basis(features)
         self.ratios = np.maximum(source["ratios"], LEAST_RATIO)
         self.directions = source["projection"] / (np.sqrt(1 - 1 / self.ratios) * self.ratios**-whiten)
-        x = np.hstack([(features - self.basis.mean) @ self.directions, self.basis.coordinates])
-        self.within, self.between = pair_covariances(x, labels)
-        self.shifts = camera_shifts(x, labels)
+        outputs = (features - self.basis.mean) @ self.directions
+        self.within, self.between = pair_covariances(np.hstack([outputs, self.basis.coordinates]), labels)
+        # On the span, a few people's shift is mostly their own noise.
+        self.shifts = np.pad(camera_shifts(outputs, labels), (0, self.basis.coordinates.shape[1]))
 
     def solve(self, choice: Choice, rank: int = 0) -> Arrays:
         """Return the new weights, with as many directions as the source or `rank` allows, whichever is more."""

@@ -127,7 +127,7 @@ class Job:
             metric={tap: str(choice) for tap, choice in metric.plan.choices.items()},
             gains=metric.gains,
             normalise=metric.normalise,
-            calibrations=cross_calibrate(fitter, metric.plan),
+            calibrations=cross_calibrate(fitter, metric),
             holds_base=True,
             base_changed=any("base" in trained_parts[record["stage"]] for record in history if record["kept"]),
             trained_on=[self.dataset_name],

@@ -18,7 +18,6 @@ from keras_reid.settings.schema import Train
 T = TypeVar("T", bound=Train)
 # These may change between the commands of one run. Data is compared by content instead of by path.
 FREE_KEYS = {"stage", "out", "data", "tracks", "precision", "cache_mb", "checkpoint_seconds"}
-SOURCE_DECIDES = ("backbone", "geometry", "thin", "unit", "reduction")
 
 
 def absolute(path: str) -> str:
@@ -36,7 +35,7 @@ def layered(values: Values, schema: type[T]) -> T:
         if asked.training.keep_source:
             inherited |= _kept_from(card, check(schema, recipe(name)))
     settings = check(schema, recipe(name), inherited, values)
-    for key in SOURCE_DECIDES if inherited else ():
+    for key in _decided_by_source(inherited["network"]["backbone"]) if inherited else ():
         if getattr(settings.network, key) != inherited["network"][key]:
             raise InputError(f"{asked.model} has network.{key}={inherited['network'][key]}, which cannot change.")
     network = settings.network
@@ -59,6 +58,11 @@ def _kept_from(source: Card, usual: Train) -> Values:
         "metric": {"normalise": source.normalise},
         "training": {"keep_worse": False},
     }
+
+
+def _decided_by_source(backbone: str) -> list[str]:
+    size = ["height", "width"] if backbone in BACKBONES and BACKBONES[backbone].fixes_size else []
+    return ["backbone", "geometry", "thin", "unit", "reduction", *size]
 
 
 def _with_absolute_paths(settings: T) -> T:
