@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from keras_reid.console import log
-from keras_reid.data.records import Tracklet
+from keras_reid.data.records import Tracklet, people_of
 from keras_reid.data.sampling import Sampler, thinned
 from keras_reid.files import Arrays, read_header, read_tensors, write_tensors
 from keras_reid.metric.selection import Plan, is_ahead
@@ -27,6 +27,7 @@ from keras_reid.training.samples import FeatureCache
 from keras_reid.training.tuning import fitter_for
 
 JUDGING_SAMPLES, JUDGING_FRAMES = 2000, 4000
+PEOPLE_TO_ADD_LOMO = 24
 
 
 def checkpoint_of(folder: Path, stage: int) -> Path:
@@ -82,7 +83,10 @@ class Trainer:
         return not needs_proof(self.settings) or any(record["kept"] for record in self.history[1:])
 
     def _source_cache(self) -> FeatureCache:
-        descriptor = self.settings.descriptor
+        """Describe people with the source's network, without taps that it lacks and that could add nothing yet."""
+        descriptor, people = self.settings.descriptor, len(people_of(self.people.train + self.people.validation))
+        if self.prior and not self.prior.card.descriptor.lomo and people < PEOPLE_TO_ADD_LOMO:
+            descriptor = descriptor.replace(lomo=False)
         if not holds(self.start, HEAD_PREFIX):
             descriptor = descriptor.replace(heads=False, taps=[tap for tap in descriptor.taps if tap != HEAD_TAP])
         return FeatureCache(self.settings.replace(descriptor=descriptor), self.people, self.start)
