@@ -11,8 +11,10 @@ from support import TINY, cli, frames, same_arrays, weights_of, write_manifest
 
 import keras_reid
 from keras_reid.data.synthetic import write_network
+from keras_reid.models.stored import StoredModel
 from keras_reid.ranking.distances import distances
 from keras_reid.training.stages import Trainer
+from keras_reid.training.tuning import is_worth_keeping
 
 QUICK = {"training.steps": "2,2,2,2", "training.people": 4, "precision": "float32"}
 PROBES = [frames(person, camera) for person in range(200, 212) for camera in (0, 1)]
@@ -63,7 +65,7 @@ def test_four_people_keep_the_network_the_thresholds_and_the_accuracy(run, model
     low, high = alone["intervals"]["mAP"]
     for text in (output, (tmp_path / "report.html").read_text()):
         assert f"{alone['mAP']:.1f} ({low:.1f} to {high:.1f})" in text
-        assert "the network was not trained" in text
+        assert "Training the network was skipped" in text
     anew = {"training.keep_source": False, "stage": 1}
     keras_reid.train(manifest(4, 30), model=run, out=tmp_path / "anew", **QUICK | anew)
     assert metrics_of(tmp_path / "anew")["change"]["mAP"] < -10
@@ -80,9 +82,13 @@ def test_three_test_people_are_not_headlined_and_a_source_may_go(run, manifest, 
     assert "source" not in keras_reid.evaluate(out)
 
 
-@pytest.mark.parametrize(("leads", "is_kept"), [([0.9, -0.5] * 3, False), ([0.2, 0.1] * 3, True)])
-def test_a_stage_needs_proof_and_not_just_a_lead(run, model, manifest, tmp_path, monkeypatch, leads, is_kept):
-    scores = iter([np.zeros(6), np.array(leads)])
+@pytest.mark.parametrize(
+    ("before", "leads", "is_kept"),
+    [(-1, [0.9, -0.5] * 3, False), (-1, [0.2, 0.1] * 3, True), (-0.003, [0.002, 0.001] * 3, False)],
+    ids=["a lead by chance", "a small sure lead", "nothing left to gain"],
+)
+def test_a_stage_needs_proof(run, model, manifest, tmp_path, monkeypatch, before, leads, is_kept):
+    scores = iter([np.full(6, before), np.add(before, leads)])
 
     def judge(*_):
         own = next(scores)
@@ -131,6 +137,12 @@ def test_a_euclidean_source_is_whitened_twice_saved_and_exported(network, manife
     np.testing.assert_allclose(keras_reid.load(preset, "float32").embed(PROBES), expected, atol=0.02)
     for format in ("savedmodel", "onnx"):  # Each export checks itself against the model.
         assert keras_reid.export(tuned, tmp_path / format, format=format).exists()
+
+
+def test_many_people_replace_a_euclidean_metric_and_never_a_fitted_one(model):
+    plain = StoredModel.read("resnet18")
+    assert [is_worth_keeping(plain, people) for people in (4, 99, 100)] == [True, True, False]
+    assert is_worth_keeping(model.to_stored(), 10_000)
 
 
 def test_other_stripes_get_a_new_metric_and_lomo_keeps_the_sources(run, manifest, tmp_path):

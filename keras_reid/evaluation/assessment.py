@@ -25,6 +25,7 @@ from keras_reid.ranking.rerank import reranked_blocks
 from keras_reid.settings.commands import Evaluate
 
 METRICS_FILE, REPORT_FILE = "metrics.json", "report.html"
+LONG_RECORDS = ("losses", "by_person")
 PAIRED_QUERIES, KERNEL_BLOCK, EXAMPLES, EXAMPLE_RANKS = 1000, 256, 4, 10
 
 
@@ -68,16 +69,16 @@ def assess(model: ReIDModel, dataset: Dataset, findings: Findings, settings: Eva
         "metric": "; ".join(f"{tap}: {metric}" for tap, metric in card.metric.items()),
         "shares": {tap: gain**2 for tap, gain in card.gains.items()} if card.normalise else {},
         "average_precision": settings.ap,
-        "stages": list(map(_stage_summary, card.stages)),
+        "stages": [{key: value for key, value in record.items() if key not in LONG_RECORDS} for record in card.stages],
         "model": model.fingerprint,
         "test_images": findings.test_digest,
         "notes": findings.warnings[-5:],
     }
     if not model.calibration.people:
         metrics["notes"].append("No validation people calibrated this model: its probability is a fixed default.")
-    if any(not record["losses"] for record in card.stages):
+    if skipped := next((record for record in card.stages if "skipped" in record), None):
         metrics["notes"].append(
-            "With no validation people the network was not trained, and the thresholds come from the source model."
+            f"Training the network was skipped from stage {skipped['stage']}: {skipped['skipped']}."
         )
     if not dataset.testable:
         return Assessment(metrics, model)
@@ -111,11 +112,6 @@ def assess(model: ReIDModel, dataset: Dataset, findings: Findings, settings: Eva
         metrics |= _beside_source(source, ranking, test, settings)
     metrics["headline"] = headline(metrics)
     return Assessment(metrics, model, pairs, _examples(test, embeddings, served))
-
-
-def _stage_summary(record: dict[str, Any]) -> dict[str, Any]:
-    lists = ("losses", "by_person")
-    return {key: value for key, value in record.items() if key not in lists} | {"steps": len(record["losses"])}
 
 
 def _beside_source(source: str, ranking: Ranking, test: Test, settings: Evaluate) -> dict[str, Any]:

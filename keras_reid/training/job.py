@@ -28,8 +28,8 @@ from keras_reid.training.fitting import Fitter, LearnedMetric
 from keras_reid.training.people import People
 from keras_reid.training.samples import Samples
 from keras_reid.training.schedule import seconds_for, steps_for
-from keras_reid.training.stages import Trainer, history_of, skips_stages
-from keras_reid.training.tuning import fitter_for
+from keras_reid.training.stages import Trainer, history_of
+from keras_reid.training.tuning import fitter_for, is_worth_keeping
 
 LOMO_HEIGHTS = (128, 160)
 TIMED_IMAGES = 16
@@ -67,7 +67,9 @@ class Job:
         network = network.replace(width=network.width or max(network.height * 3 // 8, 40))
         self.settings = settings.replace(network=network)
         self.source = stored_model(settings.model) if settings.model else None
-        self.prior = self.source if settings.training.keep_source else None
+        people = len(people_of(self.people.train + self.people.validation))
+        keeps_source = self.source and settings.training.keep_source and is_worth_keeping(self.source, people)
+        self.prior = self.source if keeps_source else None
         self.start = network_weights(self.source) if self.source else base_weights(network)
         if not (self.prior and _same_heads(self.prior.card.network, network)):
             self.start = stored.without(self.start, HEAD_PREFIX)
@@ -77,7 +79,8 @@ class Job:
         settings, last, done = self.settings, self.settings.last_stage, len(history_of(self.checkpoint))
         steps = steps_for(settings.training, sum(len(tracklet.frames) for tracklet in self.people.train))
         budgeted = settings.minutes and settings.network.backbone != NO_BACKBONE and not all(settings.training.steps)
-        if (budgeted or sum(steps[max(done, 1) : last]) > LONG_RUN_STEPS) and not skips_stages(settings, self.people):
+        may_train = self.people.validation or not self.prior or settings.training.keep_worse
+        if budgeted or (may_train and sum(steps[max(done, 1) : last]) > LONG_RUN_STEPS):
             forward = cluster().agreed(self._forward_seconds())
             if budgeted:  # A run that stops at stage 1 for now keeps its budget for stages 2 and 3.
                 factor = 60 * settings.minutes / seconds_for(steps, range(1, last + 1 if last > 1 else 4), forward)

@@ -28,6 +28,7 @@ from keras_reid.training.tuning import fitter_for
 
 JUDGING_SAMPLES, JUDGING_FRAMES = 2000, 4000
 PEOPLE_TO_ADD_LOMO = 24
+FLAWLESS_SEPARATION = -0.01
 
 
 def checkpoint_of(folder: Path, stage: int) -> Path:
@@ -41,15 +42,6 @@ def last_checkpoint(folder: Path) -> Path | None:
 def history_of(checkpoint: Path | None) -> list[dict[str, Any]]:
     """Return the record of each stage that a checkpoint has finished."""
     return read_header(checkpoint)["history"] if checkpoint else []
-
-
-def needs_proof(settings: Train) -> bool:
-    """Whether a source model's network stays as it is unless a stage is clearly better on validation people."""
-    return bool(settings.model) and settings.training.keep_source and not settings.training.keep_worse
-
-
-def skips_stages(settings: Train, people: People) -> bool:
-    return needs_proof(settings) and not people.validation
 
 
 class Trainer:
@@ -68,6 +60,8 @@ class Trainer:
         prior: StoredModel | None = None,
     ) -> None:
         self.settings, self.people, self.start, self.prior = settings, people, start, prior
+        # A source's network stays as it is unless a stage is clearly better on validation people.
+        self.needs_proof = bool(prior) and not settings.training.keep_worse
         self.learned: Arrays = read_tensors(checkpoint) if checkpoint else {}
         self.history = history_of(checkpoint)
         self.cache = FeatureCache(settings, people, self.weights) if self.has_learned else self._source_cache()
@@ -80,7 +74,7 @@ class Trainer:
     @property
     def has_learned(self) -> bool:
         """Whether the model takes the trained weights. New heads alone are only a start for the later stages."""
-        return not needs_proof(self.settings) or any(record["kept"] for record in self.history[1:])
+        return not self.needs_proof or any(record["kept"] for record in self.history[1:])
 
     def _source_cache(self) -> FeatureCache:
         """Describe people with the source's network, without taps that it lacks and that could add nothing yet."""
@@ -91,11 +85,23 @@ class Trainer:
             descriptor = descriptor.replace(heads=False, taps=[tap for tap in descriptor.taps if tap != HEAD_TAP])
         return FeatureCache(self.settings.replace(descriptor=descriptor), self.people, self.start)
 
+    def _last_judged(self) -> dict[str, Any]:
+        """Return the record of the last stage that was kept on validation people's scores, if there is one."""
+        return next((past for past in reversed(self.history) if past["kept"] and "separation" in past), {})
+
+    def reason_to_skip(self) -> str:
+        """Say why no further stage could prove better, if that is so."""
+        if self.needs_proof and not self.people.validation:
+            return "no validation people could show that it helps"
+        if self.needs_proof and self._last_judged().get("separation", -np.inf) > FLAWLESS_SEPARATION:
+            return "the validation people are all found already, and could not show that it helps"
+        return ""
+
     def run_next_stage(self, folder: Path) -> None:
         stage, began = len(self.history) + 1, time.monotonic()
         unfinished = folder / f"stage-{stage}-unfinished.safetensors"
-        if skips_stages(self.settings, self.people):
-            record = {"losses": [], "kept": False}
+        if reason := self.reason_to_skip():
+            record = {"losses": [], "kept": False, "skipped": reason}
         else:
             record = self._train(stage, unfinished)
         self.history.append({"stage": stage, **record, "seconds": time.monotonic() - began})
@@ -117,12 +123,12 @@ class Trainer:
         return {"losses": losses, **scores, "kept": kept}
 
     def _is_kept(self, scores: dict[str, Any]) -> bool:
-        earlier = [past for past in self.history if past["kept"] and "separation" in past]
+        earlier = self._last_judged()
         if self.settings.training.keep_worse or not earlier:
             return True
-        if needs_proof(self.settings):
-            return bool(cluster().agreed(is_ahead(scores["by_person"], earlier[-1]["by_person"])))
-        return scores["separation"] >= earlier[-1]["separation"]
+        if self.needs_proof:
+            return bool(cluster().agreed(is_ahead(scores["by_person"], earlier["by_person"])))
+        return scores["separation"] >= earlier["separation"]
 
     def _prepare(self, stage: int) -> tuple[Learner, Any]:
         settings, strategy = self.settings, cluster().strategy
@@ -166,8 +172,8 @@ class Trainer:
 
 
 def _summary(record: dict[str, Any]) -> str:
-    if not record["losses"]:
-        return f"Stage {record['stage']} is skipped: with no validation people, nothing could show that it helps."
+    if "skipped" in record:
+        return f"Stage {record['stage']} is skipped: {record['skipped']}."
     text = f"Stage {record['stage']}: {len(record['losses'])} steps in {record['seconds']:.0f} s"
     text += f", loss {np.mean(record['losses'][-10:]):.2f}"
     if "separation" in record:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from keras_reid.files import Arrays
-from keras_reid.layers.projection import metric_layer, weights_by_sub_model
+from keras_reid.layers.projection import metric_layer, tap_of, weights_by_sub_model
 from keras_reid.metric.solvers import Choice
 from keras_reid.metric.update import UPDATES, WHITENING, Update, whitening
 from keras_reid.models.stored import METRIC, StoredModel
@@ -20,6 +20,12 @@ BASELINES = ("euclidean", "kissme", "tca")
 PEOPLE_TO_REPLACE_EUCLIDEAN = 100
 PEOPLE_FOR_HALF_A_NEW_TAP = 200
 CROSS_VALIDATED_PEOPLE = 100
+
+
+def is_worth_keeping(source: StoredModel, people: int) -> bool:
+    """Whether to build on a source's metric. One that is Euclidean, or nearly so, serves only for a few people."""
+    fitted = {tap_of(name) for name, own in weights_by_sub_model(source.under(METRIC)).items() if "projection" in own}
+    return fitted >= source.card.gains.keys() or people < PEOPLE_TO_REPLACE_EUCLIDEAN
 
 
 def fitter_for(samples: Samples, descriptor: Descriptor, metric: Metric, source: StoredModel | None) -> Fitter:
@@ -45,16 +51,11 @@ class Tuner(Fitter):
         self.priors: dict[str, Arrays] = {}
         for tap in self.taps.keys() & source.card.gains.keys():
             own = {name: weights.get(name, {}) for name in self.taps[tap]}
-            if all(self._is_usable(prior, self.vectors[name].shape[1]) for name, prior in own.items()):
+            if all(_takes(prior, self.vectors[name].shape[1]) for name, prior in own.items()):
                 self.priors |= {
                     name: {key: x.astype(np.float32) for key, x in prior.items()} for name, prior in own.items()
                 }
         self.calibration_prior = source.card.calibrations["distance"]
-
-    def _is_usable(self, prior: Arrays, size: int) -> bool:
-        if prior and prior.get("landmarks", prior["mean"]).shape[-1] != size:  # as after a change of stripes
-            return False
-        return "projection" in prior or len(self.matchable) < PEOPLE_TO_REPLACE_EUCLIDEAN
 
     def folds(self) -> list[np.ndarray]:
         """Where the network has learned nothing from the training people, they can take turns to validate too."""
@@ -118,6 +119,11 @@ class Tuner(Fitter):
             return super()._fitted(name, rows, choice)
         [weights] = self._updates(name, rows, [choice])
         return weights, _applied(weights, self.vectors[name][rows])
+
+
+def _takes(weights: Arrays, size: int) -> bool:
+    """Whether weights apply to features of this size, as they may not after a change of stripes."""
+    return not weights or weights.get("landmarks", weights["mean"]).shape[-1] == size
 
 
 def _applied(weights: Arrays, features: np.ndarray) -> np.ndarray:
