@@ -139,7 +139,7 @@ def test_a_euclidean_source_is_whitened_twice_saved_and_exported(network, manife
         assert keras_reid.export(tuned, tmp_path / format, format=format).exists()
 
 
-def test_many_people_replace_a_euclidean_metric_and_never_a_fitted_one(model):
+def test_many_people_replace_a_plain_backbones_metric_and_never_a_trained_models(model):
     plain = StoredModel.read("resnet18")
     assert [is_worth_keeping(plain, people) for people in (4, 99, 100)] == [True, True, False]
     assert is_worth_keeping(model.to_stored(), 10_000)

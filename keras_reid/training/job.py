@@ -79,8 +79,8 @@ class Job:
         settings, last, done = self.settings, self.settings.last_stage, len(history_of(self.checkpoint))
         steps = steps_for(settings.training, sum(len(tracklet.frames) for tracklet in self.people.train))
         budgeted = settings.minutes and settings.network.backbone != NO_BACKBONE and not all(settings.training.steps)
-        may_train = self.people.validation or not self.prior or settings.training.keep_worse
-        if budgeted or (may_train and sum(steps[max(done, 1) : last]) > LONG_RUN_STEPS):
+        is_long = sum(steps[max(done, 1) : last]) > LONG_RUN_STEPS and not self._new_trainer().reason_to_skip()
+        if budgeted or is_long:
             forward = cluster().agreed(self._forward_seconds())
             if budgeted:  # A run that stops at stage 1 for now keeps its budget for stages 2 and 3.
                 factor = 60 * settings.minutes / seconds_for(steps, range(1, last + 1 if last > 1 else 4), forward)
@@ -102,9 +102,12 @@ class Job:
         batch = min(settings.training.people, len(people_of(self.people.train))) * settings.training.images
         return min(times) * batch / TIMED_IMAGES / cluster().strategy.num_replicas_in_sync
 
+    def _new_trainer(self) -> Trainer:
+        return Trainer(self.settings, self.people, self.start, self.checkpoint, self.prior)
+
     @cached_property
     def trainer(self) -> Trainer:
-        return Trainer(self.settings, self.people, self.start, self.checkpoint, self.prior)
+        return self._new_trainer()
 
     def samples(self) -> Samples:
         return replace(self.trainer.cache.samples(self.settings.metric.samples), learned_from=self.trainer.has_learned)

@@ -9,7 +9,7 @@ from keras_reid.files import Arrays
 from keras_reid.layers.projection import metric_layer, tap_of, weights_by_sub_model
 from keras_reid.metric.solvers import Choice
 from keras_reid.metric.update import UPDATES, WHITENING, Update, whitening
-from keras_reid.models.stored import METRIC, StoredModel
+from keras_reid.models.stored import HEAD_PREFIX, METRIC, NETWORK, UNIT_PREFIX, StoredModel, holds
 from keras_reid.ranking.cmc import matchable_people
 from keras_reid.settings.schema import Descriptor, Metric
 from keras_reid.training.fitting import STRANGER_DISTANCE, Fitter
@@ -23,9 +23,11 @@ CROSS_VALIDATED_PEOPLE = 100
 
 
 def is_worth_keeping(source: StoredModel, people: int) -> bool:
-    """Whether to build on a source's metric. One that is Euclidean, or nearly so, serves only for a few people."""
+    """Whether to build on a source. A pretrained network with no XQDA of its own serves only for a few people."""
+    network = source.under(NETWORK)
+    is_trained = source.card.base_changed or holds(network, UNIT_PREFIX) or holds(network, HEAD_PREFIX)
     fitted = {tap_of(name) for name, own in weights_by_sub_model(source.under(METRIC)).items() if "projection" in own}
-    return fitted >= source.card.gains.keys() or people < PEOPLE_TO_REPLACE_EUCLIDEAN
+    return is_trained or fitted >= source.card.gains.keys() or people < PEOPLE_TO_REPLACE_EUCLIDEAN
 
 
 def fitter_for(samples: Samples, descriptor: Descriptor, metric: Metric, source: StoredModel | None) -> Fitter:
