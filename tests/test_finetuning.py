@@ -7,9 +7,11 @@ import keras
 import numpy as np
 import pytest
 import yaml
+from PIL import Image
 from support import TINY, cli, frames, same_arrays, weights_of, write_manifest
 
 import keras_reid
+from keras_reid.calibration.quality import DEGRADATIONS
 from keras_reid.data.synthetic import write_network
 from keras_reid.models.stored import StoredModel
 from keras_reid.ranking.distances import distances
@@ -137,6 +139,13 @@ def test_a_euclidean_source_is_whitened_twice_saved_and_exported(network, manife
     np.testing.assert_allclose(keras_reid.load(preset, "float32").embed(PROBES), expected, atol=0.02)
     for format in ("savedmodel", "onnx"):  # Each export checks itself against the model.
         assert keras_reid.export(tuned, tmp_path / format, format=format).exists()
+
+
+def test_a_preset_passes_on_its_knowledge_of_poor_crops(manifest, tmp_path):
+    tuned = keras_reid.train(manifest(4, 2), model="resnet18-cuhk01", out=tmp_path)
+    crops = [Image.fromarray(own[0]) for own in PROBES]
+    grey = tuned.embed([crop.convert("L") for crop in crops]).mean(axis=0) - tuned.embed(crops).mean(axis=0)
+    assert np.corrcoef(tuned.calibration.quality_shifts[list(DEGRADATIONS).index("grey")], grey)[0, 1] > 0.5
 
 
 def test_many_people_replace_a_plain_backbones_metric_and_never_a_trained_models(model):

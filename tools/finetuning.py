@@ -95,6 +95,7 @@ def refits(data: Path, cache: Path, model: str, name: str, counts: Sequence[int]
                 own = FeatureCache(job.trainer.cache.settings.replace(cache_mb=1), job.people, job.start)
                 features = StoredFeatures(cache / f"{name}-{job.source.fingerprint}.safetensors", own)
             job.trainer.cache.features = features
+            job.source.card.calibrations["distance"].quality_shifts = []  # which would run the network in every draw
             results.append([measure(stored, Test(dataset), features) for stored in (job.source, job.finish())])
         if results:
             features.save()

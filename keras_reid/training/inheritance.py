@@ -1,11 +1,19 @@
 """What a fine-tuned model keeps of its source's calibration."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
+from keras_reid.calibration.quality import quality_shifts
 from keras_reid.calibration.thresholds import Calibration
+from keras_reid.data.records import Tracklet, evenly
+from keras_reid.models.model import ReIDModel
+from keras_reid.models.stored import StoredModel
 
 MOST_PRIOR_PEOPLE = 10  # the source was calibrated on other cameras, and under another metric
 PEOPLE_TO_TIGHTEN_HALFWAY = 2
+DEGRADED_CROPS = 64
 
 
 def tightened(prior: Calibration, strangers: np.ndarray, people: int) -> Calibration:
@@ -19,6 +27,14 @@ def tightened(prior: Calibration, strangers: np.ndarray, people: int) -> Calibra
     scale = 1 - shortfall * people / (people + PEOPLE_TO_TIGHTEN_HALFWAY)
     changes = {"slope": prior.slope / scale, "thresholds": [scale * limit for limit in prior.thresholds]}
     return prior.model_copy(update=changes | {"quality_shifts": []})  # Those belong to the source's embedding.
+
+
+def with_quality_shifts(model: StoredModel, tracklets: Sequence[Tracklet], precision: str) -> StoredModel:
+    """Measure again how poor crops move the embedding, which the source knew of its own."""
+    crops = evenly([frame for tracklet in tracklets for frame in tracklet.frames], DEGRADED_CROPS)
+    shifts, calibrations = quality_shifts(ReIDModel(model, precision).embed, crops), model.card.calibrations
+    measured = {"distance": calibrations["distance"].model_copy(update={"quality_shifts": shifts})}
+    return replace(model, card=model.card.model_copy(update={"calibrations": calibrations | measured}))
 
 
 def blended(prior: Calibration, own: Calibration) -> Calibration:

@@ -25,6 +25,7 @@ from keras_reid.settings.schema import Network, Train
 from keras_reid.training.cluster import cluster
 from keras_reid.training.crossfit import cohort_of, cross_calibrate
 from keras_reid.training.fitting import Fitter, LearnedMetric
+from keras_reid.training.inheritance import with_quality_shifts
 from keras_reid.training.people import People
 from keras_reid.training.samples import Samples
 from keras_reid.training.schedule import seconds_for, steps_for
@@ -145,4 +146,7 @@ class Job:
         arrays = prefixed(network, NETWORK) | prefixed(metric.weights, METRIC)
         if settings.metric.cohort:
             arrays[COHORT] = cohort_of(fitter, metric.projection())
-        return StoredModel(card.after(self.source.card) if self.source else card, arrays)
+        model = StoredModel(card.after(self.source.card) if self.source else card, arrays)
+        if self.source and self.source.card.calibrations["distance"].quality_shifts:
+            return with_quality_shifts(model, seen, settings.precision)
+        return model
