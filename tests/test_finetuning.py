@@ -15,6 +15,8 @@ from keras_reid.calibration.quality import DEGRADATIONS
 from keras_reid.data.synthetic import write_network
 from keras_reid.models.stored import StoredModel
 from keras_reid.ranking.distances import distances
+from keras_reid.settings.schema import Train
+from keras_reid.training.people import People
 from keras_reid.training.stages import Trainer
 from keras_reid.training.tuning import is_worth_keeping
 
@@ -102,6 +104,19 @@ def test_a_stage_needs_proof(run, model, manifest, tmp_path, monkeypatch, before
     assert (tuned.card.stages[1]["kept"], same_network(tuned, model)) == (is_kept, not is_kept)
     # People whom the network has learned from cannot calibrate it.
     assert tuned.calibration.people - model.calibration.people == (6 if is_kept else 24)
+
+
+@pytest.mark.parametrize(
+    ("people", "source", "lead", "is_kept"),
+    [(20, -2, 0.01, True), (20, -1, 0.01, False), (20, -2, -0.01, False), (10, -2, 0.01, False)],
+)
+def test_among_enough_people_a_lead_needs_proof_only_against_the_source(model, people, source, lead, is_kept):
+    trainer = Trainer(Train(), People([], []), {}, prior=model.to_stored())
+    trainer.history = [
+        {"kept": True, "separation": -1, "by_person": [-1] * people, "source_by_person": [source] * people}
+    ]
+    scores = lead - 1 + np.resize([0.3, -0.3], people)
+    assert trainer._is_kept({"separation": scores.mean(), "by_person": scores}) == is_kept
 
 
 def test_the_pipeline_fine_tunes_as_train_does(run, manifest, tmp_path):

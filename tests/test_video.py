@@ -25,7 +25,8 @@ def test_crops_match_boxes_from_video_and_from_frames(tmp_path):
     north, south = dataset.tracklets
     np.testing.assert_array_equal([read_image(frame) for frame in north.frames], frames(5, count=6))
     assert read_image(south.frames[0]).shape == (28, 190, 3)
-    assert people_of(dataset.tracklets) == {"north:1", "south:1"}
+    assert [(t.camera, t.first_frame, t.last_frame) for t in dataset.tracklets] == [("north", 1, 6), ("south", 10, 10)]
+    assert len(people_of(dataset.tracklets)) == len({t.recording for t in dataset.tracklets}) == 2
     assert people_of(read_dataset(Source(data=str(tmp_path), global_ids=True)).tracklets) == {"1"}
     (tmp_path / "south/gt.txt").write_text("13,1,1,1,9,9\n")
     with pytest.raises(InputError, match="ends at 12"):
@@ -38,7 +39,7 @@ def link_tracks(likeness, apart, near, rate):
 
 def walk(frames, start=0.0):
     """A track of a person 100 high, who is at `start` in frame 0 and walks 10 a frame."""
-    return [Box(frame, 0, start + 10 * frame, 0, 40, 100, True, ()) for frame in frames]
+    return [Box(frame, 0, start + 10 * frame, 0, 40, 100) for frame in frames]
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -84,7 +85,7 @@ def test_link_joins_tracks_and_writes_labels_to_correct(run, tmp_path, capsys):
     }
     assert cli(capsys, "link", model=run, out=tmp_path / "out", **inputs)[0] == 0
     before, after = (read_tracks(tmp_path / name) for name in ("a/tracks.txt", "out/a.txt"))
-    assert [box.cells[2:] for box in before] == [box.cells[2:] for box in after]
+    assert [box._replace(track=0) for box in before] == [box._replace(track=0) for box in after]
     assert [box.track for box in after[::6]] == [1, 2, 1, 3]
     assert [box.track for box in read_tracks(tmp_path / "out/b.txt")[::6]] == [2, 4]
     manifest = tmp_path / "out/people/manifest.csv"

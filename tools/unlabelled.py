@@ -23,7 +23,7 @@ from keras_reid.calibration.thresholds import FALSE_ALARMS, Calibration
 from keras_reid.data.records import group
 from keras_reid.models.card import read_card
 from keras_reid.ranking.distances import distances, nearest
-from keras_reid.video.recordings import picture_size
+from keras_reid.video.frames import picture_size
 from keras_reid.video.tracks import read_tracks, relabelled
 
 TOP, QUERIES = 10, 150
@@ -190,7 +190,7 @@ def pets09(scenes: Scenes, calibration: Calibration, only: list[str]) -> None:
             continuing=motion.continuing(camera, tracks),
         )
         wrong = 100 * (np.equal.outer(linked, linked) & strangers).any(axis=1).mean()
-        score = idf1(folder / "gt.txt", relabelled(tracker, dict(zip(ids, linked + 1, strict=True))))
+        score = idf1(folder / "gt.txt", relabelled(folder / "tracker.txt", dict(zip(ids, linked + 1, strict=True))))
         print(
             f"link on pets09, returns={returns}: {_marked(wrong, wrong > MOST_WRONG)} joined to a certain stranger, "
             f"IDF1 {_marked(score, not returns and score < LEAST_IDF1)}"

@@ -1,5 +1,6 @@
 """The one record that every layout is read into."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -24,6 +25,10 @@ class Tracklet:
     split: str = ""  # train, query, gallery, or test for both query and gallery
     time: str = ""
     junk: bool = False  # in the gallery, but neither right nor wrong
+    distractor: bool = False  # in the gallery and always wrong; those who share its label are not one person
+    recording: str = ""  # the same for tracks that were cut from one recording, and empty for other tracklets
+    first_frame: int | None = None  # where the whole track starts and ends in its recording, counted from 1
+    last_frame: int | None = None
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Dataset:
     tracklets: list[Tracklet]
     multi_shot: bool = False  # the published protocol compares single frames, not pooled tracklets
     scratch: Any = field(default=None, repr=False)  # keeps temporary frames alive
+    notes: Sequence[str] = ()  # how track files were understood
 
     def of(self, *splits: str) -> list[Tracklet]:
         return [tracklet for tracklet in self.tracklets if tracklet.split in splits]
@@ -58,6 +64,11 @@ class Dataset:
         return len(people_of(self.test)) > 1 and len(unmatched(self.test)) < len(self.query)
 
 
+def readable(name: str) -> str:
+    """Return a file's name as valid text, with bytes that are not UTF-8 taken as Latin-1."""
+    return name if name.isascii() else re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), name)
+
+
 def label(text: str) -> str:
     """Return the one spelling of labels that look the same, whatever their spaces and Unicode forms."""
     return " ".join(unicodedata.normalize("NFKC", text).split())
@@ -80,6 +91,10 @@ def people_of(tracklets: Iterable[Tracklet]) -> set[str]:
 
 def codes(labels: Any) -> np.ndarray:
     """Number the distinct labels from 0, in sorted order."""
+    if isinstance(labels, list) and all(isinstance(text, str) for text in labels):
+        # An array of text would hold every label at the length of the longest, several times over.
+        numbers = {text: number for number, text in enumerate(sorted(set(labels)))}
+        return np.fromiter(map(numbers.get, labels), np.intp, len(labels))
     return np.unique(np.asarray(labels), return_inverse=True)[1]
 
 

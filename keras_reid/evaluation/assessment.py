@@ -25,7 +25,7 @@ from keras_reid.ranking.rerank import reranked_blocks
 from keras_reid.settings.commands import Evaluate
 
 METRICS_FILE, REPORT_FILE = "metrics.json", "report.html"
-LONG_RECORDS = ("losses", "by_person")
+LONG_RECORDS = ("losses", "by_person", "source_by_person")
 PAIRED_QUERIES, KERNEL_BLOCK, EXAMPLES, EXAMPLE_RANKS = 1000, 256, 4, 10
 
 

@@ -100,8 +100,8 @@ class Run:
 
     @property
     def settings(self) -> Train:
-        # A run whose settings lack the key began with new heads, and must end so.
-        return check(Train, {"training": {"keep_source": False}}, read_yaml(self.config))
+        # A run that was begun before these settings existed must end as it began.
+        return check(Train, {"data_rules": 1, "training.keep_source": False}, read_yaml(self.config))
 
     @property
     def source_model(self) -> str:

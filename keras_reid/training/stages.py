@@ -10,6 +10,7 @@ import numpy as np
 from keras_reid.console import log
 from keras_reid.data.records import Tracklet, people_of
 from keras_reid.data.sampling import Sampler, thinned
+from keras_reid.data.splits import USEFUL_VALIDATION_PEOPLE
 from keras_reid.files import Arrays, read_header, read_tensors, write_tensors
 from keras_reid.metric.selection import Plan, is_ahead
 from keras_reid.metric.solvers import Choice
@@ -24,7 +25,7 @@ from keras_reid.training.learner import Learner
 from keras_reid.training.loop import run_steps
 from keras_reid.training.people import People
 from keras_reid.training.samples import FeatureCache
-from keras_reid.training.tuning import fitter_for
+from keras_reid.training.tuning import Tuner, fitter_for
 
 JUDGING_SAMPLES, JUDGING_FRAMES = 2000, 4000
 PEOPLE_TO_ADD_LOMO = 24
@@ -126,9 +127,15 @@ class Trainer:
         earlier = self._last_judged()
         if self.settings.training.keep_worse or not earlier:
             return True
-        if self.needs_proof:
-            return bool(cluster().agreed(is_ahead(scores["by_person"], earlier["by_person"])))
-        return scores["separation"] >= earlier["separation"]
+        if scores["separation"] < earlier["separation"]:
+            return False
+        if not self.needs_proof:
+            return True
+        # Among enough people a lead over the last stage is seldom luck, and the proof may be against the source.
+        rivals = [earlier["by_person"]]
+        if len(scores["by_person"]) >= USEFUL_VALIDATION_PEOPLE and "source_by_person" in self.history[0]:
+            rivals.append(self.history[0]["source_by_person"])
+        return bool(cluster().agreed(any(is_ahead(scores["by_person"], rival) for rival in rivals)))
 
     def _prepare(self, stage: int) -> tuple[Learner, Any]:
         settings, strategy = self.settings, cluster().strategy
@@ -163,8 +170,10 @@ class Trainer:
         plain = Plan(dict.fromkeys(fitter.taps, Choice()), dict.fromkeys(fitter.taps, 1 / len(fitter.taps)))
         matrix = fitter.validation_distances(fitter.choose() if self.prior else plain)
         labels = samples.labels.take(samples.held_out)
-        by_person = separation(matrix, labels)
-        return {
+        by_person, of_source = separation(matrix, labels), {}
+        if isinstance(fitter, Tuner) and self.needs_proof and not self.history:  # The network is still the source's.
+            of_source["source_by_person"] = separation(fitter.source_validation_distances(), labels).round(4).tolist()
+        return of_source | {
             "separation": cluster().agreed(by_person.mean()),
             "by_person": by_person.round(4).tolist(),
             "validation_rank1": rank([matrix], labels, labels).accuracy()["rank1"],

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from keras_reid.files import Arrays
-from keras_reid.layers.projection import metric_layer, tap_of, weights_by_sub_model
+from keras_reid.layers.projection import metric_layer, tap_embedding, tap_of, weights_by_sub_model
 from keras_reid.metric.solvers import Choice
 from keras_reid.metric.update import UPDATES, WHITENING, Update, whitening
 from keras_reid.models.stored import HEAD_PREFIX, METRIC, NETWORK, UNIT_PREFIX, StoredModel, holds
 from keras_reid.ranking.cmc import matchable_people
+from keras_reid.ranking.distances import distances
 from keras_reid.settings.schema import Descriptor, Metric
 from keras_reid.training.fitting import STRANGER_DISTANCE, Fitter
 from keras_reid.training.samples import Samples
@@ -79,7 +80,7 @@ class Tuner(Fitter):
         return [*updates, *super().candidates(tap)]
 
     @cached_property
-    def _source_distances(self) -> dict[str, float]:
+    def _source_shares(self) -> dict[str, float]:
         """Each tap's part of the distance between strangers under the source, over `STRANGER_DISTANCE`."""
         parts = {}
         for tap, names in self.taps.items():
@@ -90,15 +91,23 @@ class Tuner(Fitter):
                     parts[tap] *= 2 * sum(float(x.var(axis=0).sum()) for x in outputs) / STRANGER_DISTANCE
         return parts
 
+    def source_validation_distances(self) -> np.ndarray:
+        """Return the distances among the validation people under the source's own metric."""
+        held_out, parts = self.samples.held_out, []
+        for tap in self._source_shares:
+            blocks = [_applied(self.priors[name], self.vectors[name][held_out]) for name in self.taps[tap]]
+            parts.append(self.source.gains[tap] * np.asarray(tap_embedding(blocks, self.source.normalise)))
+        return distances(np.hstack(parts), np.hstack(parts))
+
     def first_weights(self) -> dict[str, float]:
         """The source's taps weigh as they did. Any other earns its weight by the number of people."""
         earned = len(self.matchable) / (len(self.matchable) + PEOPLE_FOR_HALF_A_NEW_TAP)
-        usual = float(np.mean(list(self._source_distances.values())))
-        return {tap: self._source_distances.get(tap, earned * usual) for tap in self.taps}
+        usual = float(np.mean(list(self._source_shares.values())))
+        return {tap: self._source_shares.get(tap, earned * usual) for tap in self.taps}
 
     def _gain(self, variance: float) -> float:
         """Keep the source's scale of distances, to which its thresholds belong."""
-        scale = 1.0 if self.metric.normalise else sum(self._source_distances.values())
+        scale = 1.0 if self.metric.normalise else sum(self._source_shares.values())
         return scale**0.5 * super()._gain(variance)
 
     def _updates(self, name: str, rows: np.ndarray, choices: Sequence[Choice]) -> Iterator[Arrays]:
