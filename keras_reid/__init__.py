@@ -14,7 +14,7 @@ import wrapt
 from keras_reid import runtime
 from keras_reid.errors import InputError, Rejected
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Imported on first use, because TensorFlow takes seconds to load. Editors read __init__.pyi instead.
 _HOMES = {

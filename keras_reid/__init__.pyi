@@ -365,7 +365,7 @@ def repeat(
         test_share: share of people tested where no split is given; 0 trains on all.
         data_rules: 1 labels and splits people as release 0.2.0 did, and is set for its runs.
         out: the run folder; by default runs/NAME, after the data.
-        recipe: a named set of settings: default, fast, vgg16, paper or lomo.
+        recipe: a named set of settings: default, dinov2, fast, vgg16, paper or lomo.
         model: a preset or run to start from.
         stage: the stages to reach, such as 2 or 1..4.
         minutes: a budget for the stages, turned once into training.steps.
@@ -439,7 +439,7 @@ def run_pipeline(
         test_share: share of people tested where no split is given; 0 trains on all.
         data_rules: 1 labels and splits people as release 0.2.0 did, and is set for its runs.
         out: the run folder; by default runs/NAME, after the data.
-        recipe: a named set of settings: default, fast, vgg16, paper or lomo.
+        recipe: a named set of settings: default, dinov2, fast, vgg16, paper or lomo.
         model: a preset or run to start from.
         stage: the stages to reach, such as 2 or 1..4.
         minutes: a budget for the stages, turned once into training.steps.
@@ -540,7 +540,7 @@ def train(
         test_share: share of people tested where no split is given; 0 trains on all.
         data_rules: 1 labels and splits people as release 0.2.0 did, and is set for its runs.
         out: the run folder; by default runs/NAME, after the data.
-        recipe: a named set of settings: default, fast, vgg16, paper or lomo.
+        recipe: a named set of settings: default, dinov2, fast, vgg16, paper or lomo.
         model: a preset or run to start from.
         stage: the stages to reach, such as 2 or 1..4.
         minutes: a budget for the stages, turned once into training.steps.

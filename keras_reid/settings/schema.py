@@ -137,7 +137,7 @@ class Metric(Group):
 
 class Train(Source):
     out: Place = option("", "the run folder; by default runs/NAME, after the data")
-    recipe: str = option("default", "a named set of settings: default, fast, vgg16, paper or lomo")
+    recipe: str = option("default", "a named set of settings: default, dinov2, fast, vgg16, paper or lomo")
     model: Place = option("", "a preset or run to start from")
     stage: Annotated[str, Given(str | int)] = option("1..3", "the stages to reach, such as 2 or 1..4")
     minutes: float = option(0.0, "a budget for the stages, turned once into training.steps", ge=0)

@@ -1,4 +1,4 @@
-# The most accuracy for a few CPU-minutes.
+# Residual units in a frozen ResNet-50, with LOMO.
 network: {backbone: resnet50, height: 192, width: 96, stripes: 12, parts: 6}
 descriptor: {heads: true, lomo: true}
 training:
