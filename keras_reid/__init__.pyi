@@ -61,6 +61,7 @@ class _Training(TypedDict, total=False):
     erase: float  # share of images with a random patch erased
     flip: bool  # mirror half of the images
     keep_worse: bool  # keep a stage even if it hurts on validation people
+    keep_source: bool  # build on the heads, metric and thresholds of model=; false fits them anew
     validation_share: float  # share of training people held out of every stage
     max_people: int  # train on no more than this many people; 0 takes all
 
@@ -364,7 +365,7 @@ def repeat(
         test_share: share of people tested where no split is given; 0 trains on all.
         data_rules: 1 labels and splits people as release 0.2.0 did, and is set for its runs.
         out: the run folder; by default runs/NAME, after the data.
-        recipe: a named set of settings: default, fast, vgg16, paper or lomo.
+        recipe: a named set of settings: default, dinov2, fast, vgg16, paper or lomo.
         model: a preset or run to start from.
         stage: the stages to reach, such as 2 or 1..4.
         minutes: a budget for the stages, turned once into training.steps.
@@ -438,7 +439,7 @@ def run_pipeline(
         test_share: share of people tested where no split is given; 0 trains on all.
         data_rules: 1 labels and splits people as release 0.2.0 did, and is set for its runs.
         out: the run folder; by default runs/NAME, after the data.
-        recipe: a named set of settings: default, fast, vgg16, paper or lomo.
+        recipe: a named set of settings: default, dinov2, fast, vgg16, paper or lomo.
         model: a preset or run to start from.
         stage: the stages to reach, such as 2 or 1..4.
         minutes: a budget for the stages, turned once into training.steps.
@@ -541,7 +542,7 @@ def train(
         test_share: share of people tested where no split is given; 0 trains on all.
         data_rules: 1 labels and splits people as release 0.2.0 did, and is set for its runs.
         out: the run folder; by default runs/NAME, after the data.
-        recipe: a named set of settings: default, fast, vgg16, paper or lomo.
+        recipe: a named set of settings: default, dinov2, fast, vgg16, paper or lomo.
         model: a preset or run to start from.
         stage: the stages to reach, such as 2 or 1..4.
         minutes: a budget for the stages, turned once into training.steps.

@@ -10,7 +10,7 @@ from keras_reid.calibration.similarity import fisher
 SURE_RATE = 1e-4  # of strangers, at the model's usual scale, that are as alike as a sure repeat
 # Missing a person's repeats hides them in a search, and taking lookalikes for repeats makes strangers seem unlike.
 FALSE_REPEATS, HIGHEST_RATE = 0.2, 0.01  # strangers taken for a person, for each faint repeat; their share at most
-SURE_WEIGHT = 0.5  # a sure repeat says less than a faint one does of how many are still hidden
+SURE_WEIGHT = 0.25  # a sure repeat says less than a faint one does of how many are still hidden
 LOW_QUANTILE = 0.1
 KNOWN_PAIRS = 10  # pairs of certain strangers that are enough to set the level
 PEOPLE_FOR_HALF = 10  # so many people's own spread counts as much as the usual scale

@@ -118,6 +118,7 @@ class Training(Group):
     erase: float = option(0.0, "share of images with a random patch erased", ge=0, le=1)
     flip: bool = option(True, "mirror half of the images")
     keep_worse: bool = option(False, "keep a stage even if it hurts on validation people")
+    keep_source: bool = option(True, "build on the heads, metric and thresholds of model=; false fits them anew")
     validation_share: float = option(0.15, "share of training people held out of every stage", ge=0, le=0.5)
     max_people: int = option(0, "train on no more than this many people; 0 takes all", ge=0)
 
@@ -136,7 +137,7 @@ class Metric(Group):
 
 class Train(Source):
     out: Place = option("", "the run folder; by default runs/NAME, after the data")
-    recipe: str = option("default", "a named set of settings: default, fast, vgg16, paper or lomo")
+    recipe: str = option("default", "a named set of settings: default, dinov2, fast, vgg16, paper or lomo")
     model: Place = option("", "a preset or run to start from")
     stage: Annotated[str, Given(str | int)] = option("1..3", "the stages to reach, such as 2 or 1..4")
     minutes: float = option(0.0, "a budget for the stages, turned once into training.steps", ge=0)
