@@ -30,7 +30,7 @@ def tightened(prior: Calibration, strangers: np.ndarray, people: int) -> Calibra
 
 
 def with_quality_shifts(model: StoredModel, tracklets: Sequence[Tracklet], precision: str) -> StoredModel:
-    """Measure again how poor crops move the embedding, which the source knew of its own."""
+    """Return the model with a measure of how poor crops move its embedding, which a search leaves out."""
     crops = evenly([frame for tracklet in tracklets for frame in tracklet.frames], DEGRADED_CROPS)
     shifts, calibrations = quality_shifts(ReIDModel(model, precision).embed, crops), model.card.calibrations
     measured = {"distance": calibrations["distance"].model_copy(update={"quality_shifts": shifts})}

@@ -147,6 +147,4 @@ class Job:
         if settings.metric.cohort:
             arrays[COHORT] = cohort_of(fitter, metric.projection())
         model = StoredModel(card.after(self.source.card) if self.source else card, arrays)
-        if self.source and self.source.card.calibrations["distance"].quality_shifts:
-            return with_quality_shifts(model, seen, settings.precision)
-        return model
+        return with_quality_shifts(model, seen, settings.precision)
