@@ -245,3 +245,16 @@ def test_strangers_who_merely_follow_each_other_are_not_joined():
     following = np.abs(np.subtract.outer(truth, truth)) == 1
     linked = link_tracks(embeddings, cameras, Calibration(), continuing=following & np.equal.outer(cameras, cameras))
     assert (np.equal.outer(linked, linked) & np.not_equal.outer(truth, truth)).any(axis=1).mean() <= 0.15
+
+
+@pytest.mark.parametrize("seen_together", [False, True])
+def test_in_a_small_gallery_a_match_is_closer_than_tracks_seen_together_are(gallery, seen_together):
+    site = Site(0, noise=0.1)
+    site.looks[:3] = unit_rows(
+        site.looks[0] + [[0.5], [0.3], [0.3]] * site.looks[100:103]
+    )  # three people in one uniform
+    gallery.add(*site.see(np.arange(1, 11), "a"))
+    for id in range(1, 11) if seen_together else ():
+        gallery.store.put_span(id, Span("lobby", 1, 50))
+    assert gallery.search(*site.see([0], "a"))[0].matched != seen_together
+    assert found(gallery.search(*site.see(np.arange(1, 11), "a"))) == 1

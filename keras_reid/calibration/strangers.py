@@ -43,8 +43,9 @@ class Strangers:
         cameras: each one's camera, or "".
         calibration: the model's own.
         people: each one's label, or "". Two labels need not be two people.
-        apart: [n, n], true for certain strangers, such as tracks seen together.
+        apart: [n, n], true for those to be kept as different people.
         offsets: those of the cameras that the model was adapted to.
+        simultaneous: [n, n], true for tracks seen together. Unlike two names, these cannot be one person.
 
     Attributes:
         visitors: the positions of one embedding for each person in each camera.
@@ -60,6 +61,7 @@ class Strangers:
         people: np.ndarray | None = None,
         apart: np.ndarray | None = None,
         offsets: Offsets | None = None,
+        simultaneous: np.ndarray | None = None,
     ) -> None:
         count, size = embeddings.shape
         labels = np.full(count, "") if people is None else people
@@ -80,6 +82,7 @@ class Strangers:
         self._rows = self.bias.rows(cameras[members])
         self._units = self.units(embeddings[members], self._rows)
         self.people = people_among(members, self._units)
+        self._simultaneous = None if simultaneous is None else simultaneous[np.ix_(members, members)]
         self._measure(np.ones(len(members), bool))
 
     def among(self, cameras: Sequence[str]) -> "Strangers":
@@ -94,6 +97,10 @@ class Strangers:
         units, people = self._units[chosen], np.unique(self.people[chosen], return_inverse=True)[1]
         self.cohort = Cohort(units, people, self.calibration)
         self.camera_levels = self._camera_levels(units, self._rows[chosen], people)
+        self._nearest_strangers = np.zeros(0)
+        if self.cautious and self._simultaneous is not None:
+            apart = self._simultaneous[np.ix_(chosen, chosen)]
+            self._nearest_strangers = np.where(apart, fisher(units @ units.T), -np.inf).max(axis=1)[apart.any(axis=1)]
 
     @property
     def cautious(self) -> bool:
@@ -140,6 +147,9 @@ class Strangers:
         tail = self.cohort.tail(units, xp)
         people_searched = searched * self.cohort.size / len(self.cohort.people)
         limit = tail.limit(pair_rate(false_alarms, people_searched))
+        if len(self._nearest_strangers):
+            # A few people show no tail, but a match must at least be closer than their own certain strangers are.
+            limit = xp.maximum(limit, np.quantile(self._nearest_strangers, 1 - false_alarms, method="higher"))
         standard = self.calibration.threshold(0.5) - self.calibration.deviation * tail.deviations(similarity)
 
         # An indexed image matches itself, whichever camera it is now said to come from.

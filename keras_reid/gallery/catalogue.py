@@ -57,9 +57,10 @@ class Catalogue:
         people, cameras = np.array([entry.person for entry in entries]), np.array([entry.camera for entry in entries])
         named = np.array([is_a_name(entry.person) for entry in entries])
         labels = np.unique(people, return_inverse=True)[1]
-        apart = np.outer(named, named) | _seen_together(store, ids)
-        apart &= np.not_equal.outer(labels, labels) | (people == "")
-        return Strangers(store.vectors(ids), cameras, self.calibration, people, apart, self.offsets)
+        may_differ = np.not_equal.outer(labels, labels) | (people == "")
+        simultaneous = _seen_together(store, ids) & may_differ
+        apart = simultaneous | (np.outer(named, named) & may_differ)
+        return Strangers(store.vectors(ids), cameras, self.calibration, people, apart, self.offsets, simultaneous)
 
     def scope(self, cameras: tuple[str, ...]) -> Scope:
         """Return the part of the gallery that some cameras saw, or with none the whole."""

@@ -239,9 +239,8 @@ class ReIDModel(keras.Model):
             raise InputError("This model has no cohort for the exponential kernel. Train with metric.cohort=200.")
         a, b = self.embed(queries, query_cameras), self.embed(gallery, gallery_cameras)
         matrix = np.asarray(kernel_distance(a, b, self.cohort, self.widths)) if kernel else distances(a, b)
-        return Scores(
-            matrix, np.asarray(self.card.calibrations["kernel" if kernel else "distance"].probability(matrix))
-        )
+        calibration = self.card.calibrations["kernel" if kernel else "distance"]
+        return Scores(matrix, np.array(calibration.probability(tf.constant(matrix))))
 
     def threshold(self, false_accepts: float = 0.01) -> float:
         """Return the distance below which a pair is taken for one person.
