@@ -97,6 +97,6 @@ def test_the_wheel_trains_quietly_outside_the_checkout(tmp_path):
         text=True,
         check=True,
     )
-    assert process.stdout.startswith("synthetic demo network")
+    assert process.stdout.startswith("The right person comes first")
     assert [line.split()[0] for line in process.stderr.splitlines()] == ["synthetic", "Stage", "Fitting"]
     assert (tmp_path / "runs/demo/report.html").exists()
