@@ -92,7 +92,7 @@ def print_zoo(cards: Mapping[str, Any]) -> None:
         name: {
             "backbone": card.network.backbone,
             "input": f"{card.network.height}×{card.network.width}",
-            "trained on": ", ".join(card.trained_on) or "ImageNet only",
+            "trained on": ", ".join(card.trained_on) or "general images only",
             "rank-1": ", ".join(f"{key} {value:.1f}" for key, value in card.rank1.items()),
             "licence": card.licence,
         }

@@ -30,7 +30,7 @@ class Card(BaseModel):
     gains: dict[str, float]
     normalise: bool = True
     calibrations: dict[str, Calibration] = {"distance": Calibration()}
-    holds_base: bool = False  # else the backbone's ImageNet weights are fetched on loading
+    holds_base: bool = False  # else the backbone's pretrained weights are fetched on loading
     base_changed: bool = False
     trained_on: list[str] = []  # datasets, oldest first
     seen_people: list[str] = []  # short hashes of labels
@@ -58,7 +58,7 @@ def preset_names() -> list[str]:
 
 
 def model_file(model: str | Path) -> Path | None:
-    """Return the file of a run, a saved preset or a shipped one, or None for a plain ImageNet backbone."""
+    """Return the file of a run, a saved preset or a shipped one, or None for a plain pretrained backbone."""
     path = Path(model)
     if found := next(filter(Path.is_file, (path / MODEL_FILE, path)), None):
         return found
@@ -96,6 +96,6 @@ def read_card(model: str | Path) -> Card:
         descriptor=settings.descriptor,
         metric=dict.fromkeys(taps, "Euclidean"),
         gains=dict.fromkeys(taps, len(taps) ** -0.5),
-        licence=f"ImageNet weights {architecture.repository}: {architecture.licence}.",
+        licence=f"Pretrained weights {architecture.repository}: {architecture.licence}.",
         rank1=architecture.rank1,
     )
