@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from keras_reid.calibration.cameras import Offsets
-from keras_reid.calibration.cohort import COHORT_SIZE, Cohort, Tail, spread
+from keras_reid.calibration.cohort import COHORT_SIZE, Cohort, Tail, subsample
 from keras_reid.calibration.repeats import group_repeats
 from keras_reid.calibration.sampling import sample
 from keras_reid.calibration.similarity import fisher, usual_scale
@@ -110,7 +110,7 @@ class People:
         """Return the similarity of each pair of tracks' groups, and how alike strangers to those two are."""
         leaders, groups = np.unique(self.leaders, return_inverse=True)
         units = unit_rows(group_sums(self.units, groups))
-        rows = spread(np.arange(len(leaders)), COHORT_SIZE)
+        rows = subsample(np.arange(len(leaders)), COHORT_SIZE)
         apart = self.apart[np.ix_(leaders[rows], leaders[rows])]
         repeats = group_repeats(units[rows], np.full(len(rows), ""), apart, usual_scale(self.calibration))
         cohort = Cohort(units[rows], repeats, self.calibration)
@@ -164,7 +164,7 @@ class People:
     def _exposure(self) -> tuple[float, float]:
         """Return the weighted share of groups that a track could wrongly join: in its group's cameras, and outside."""
         leaders, sizes = np.unique(self.leaders, return_counts=True)
-        rows = spread(np.arange(len(leaders)), COHORT_SIZE)
+        rows = subsample(np.arange(len(leaders)), COHORT_SIZE)
         some = leaders[rows]
         seen_by = self.seen_by[some].astype(np.float32)
         shared, allowed = seen_by @ seen_by.T > 0, ~self.barred[np.ix_(some, some)] & ~np.eye(len(some), dtype=bool)

@@ -22,7 +22,7 @@ SPREAD_POWER, PEOPLE_FOR_A_SPREAD = 1.5, 30  # someone's tail widens faster than
 DOUBT, PEOPLE_ASSUMED = 23.0, 3  # log odds to add, which the cohort's people and these share out
 
 
-def spread(rows: np.ndarray, count: int) -> np.ndarray:
+def subsample(rows: np.ndarray, count: int) -> np.ndarray:
     """Return at most `count` of some rows, in order, and the same ones every time."""
     return rows if len(rows) <= count else np.sort(np.random.default_rng(0).choice(rows, count, replace=False))
 

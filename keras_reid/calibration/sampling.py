@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from keras_reid.calibration.cohort import COHORT_SIZE, spread
+from keras_reid.calibration.cohort import COHORT_SIZE, subsample
 
 LEAST_FOR_A_CAMERA, MOST_CAMERAS = 128, 64
 SIGNIFICANT_BITS = 5
@@ -17,7 +17,7 @@ def sample(cameras: np.ndarray) -> np.ndarray:
     busiest = np.argsort(-counts, kind="stable")[:MOST_CAMERAS]
     quota = max(COHORT_SIZE // len(busiest), LEAST_FOR_A_CAMERA)
     settled = [np.flatnonzero(cameras == names[own])[: _rounded_down(int(counts[own]))] for own in busiest]
-    return np.sort(np.concatenate([spread(positions, quota) for positions in settled]))
+    return np.sort(np.concatenate([subsample(positions, quota) for positions in settled]))
 
 
 def _rounded_down(count: int) -> int:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_reid.calibration.cameras import NEUTRAL, CameraBias, Offsets
-from keras_reid.calibration.cohort import COHORT_SIZE, Cohort, spread
+from keras_reid.calibration.cohort import COHORT_SIZE, Cohort, subsample
 from keras_reid.calibration.repeats import firsts, group_repeats
 from keras_reid.calibration.similarity import directions, fisher, quality_basis, usual_scale
 from keras_reid.calibration.thresholds import Calibration, pair_rate
@@ -78,7 +78,7 @@ class Strangers:
         )
         self.bias = CameraBias.learn(embeddings[self.visitors], cameras[self.visitors], offsets)
         self.camera_axes, self.likely_offsets = self.bias.guesser(embeddings[self.visitors], cameras[self.visitors])
-        self.members = members = spread(np.arange(count), COHORT_SIZE)
+        self.members = members = subsample(np.arange(count), COHORT_SIZE)
         self._rows = self.bias.rows(cameras[members])
         self._units = self.units(embeddings[members], self._rows)
         self.people = people_among(members, self._units)

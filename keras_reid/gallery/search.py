@@ -82,12 +82,12 @@ class Searcher:
         self, store: Store, embeddings: np.ndarray, names: Sequence[str], cameras: Sequence[str], options: Options
     ) -> list[Result]:
         """Search for embeddings [q, d], as the model gives them with no camera. Each has a name and a camera or ""."""
-        known = list(self.catalogue(store).code_of) if store.last_id else []
+        catalogue = self.catalogue(store) if store.last_id else None
+        known = list(catalogue.code_of) if catalogue else []
         for camera in set(options.cameras) - set(known):
             raise InputError(f"{self.folder} has no camera '{camera}'. {suggestion(camera, known)}")
-        if not known or not len(embeddings):
+        if not catalogue or not len(embeddings):
             return [Result(name, 0.0, [], cautious=True) for name in names]
-        catalogue = self.catalogue(store)
         if options.engine not in self._engines:
             self._engines[options.engine] = ENGINES[options.engine](self.folder)
         engine, count = self._engines[options.engine], max(options.top, CANDIDATES)
